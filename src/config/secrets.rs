@@ -1,0 +1,60 @@
+//! Values that must not reach logs or error messages.
+
+use std::fmt;
+
+/// A shorter value would be found all over ordinary text, and so give itself away.
+const SHORTEST: usize = 4;
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Secrets(Vec<String>);
+
+impl Secrets {
+    pub fn add(&mut self, secret: &str) {
+        // Output is read a line at a time, so each line of a key is a secret of its own.
+        for line in secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST) {
+            if let Err(at) = self.0.binary_search_by_key(&order(line), |known| order(known)) {
+                self.0.insert(at, line.into());
+            }
+        }
+    }
+
+    /// Adds the password of a URL as it was typed, even if the URL is not valid.
+    pub fn add_password_of(&mut self, url: &str) {
+        let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
+        if let Some((_, password)) = rest.rsplit_once('@').and_then(|(user, _)| user.split_once(':')) {
+            self.add(password);
+        }
+        if let Some((_, password)) = rest.split_once("password=") {
+            self.add(password.split('&').next().unwrap_or_default());
+        }
+    }
+
+    pub fn extend(&mut self, other: &Self) {
+        other.0.iter().for_each(|secret| self.add(secret));
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        self.replace(text, |_| "***".into())
+    }
+
+    /// Masks without moving any other byte, so that spans still hold.
+    pub fn blank_out(&self, text: &str) -> String {
+        self.replace(text, |secret| "*".repeat(secret.len()))
+    }
+
+    fn replace(&self, text: &str, cover: impl Fn(&str) -> String) -> String {
+        let found = self.0.iter().filter(|secret| text.contains(*secret));
+        found.fold(text.into(), |text: String, secret| text.replace(secret, &cover(secret)))
+    }
+}
+
+/// Longest first, so that a secret which holds another is masked whole.
+fn order(secret: &str) -> (std::cmp::Reverse<usize>, &str) {
+    (std::cmp::Reverse(secret.len()), secret)
+}
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} secrets", self.0.len())
+    }
+}

@@ -1,0 +1,127 @@
+//! Where a config comes from: a file, a command line, or both.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::field::Reader;
+use super::{
+    COMMAND_LINE_UPSTREAM, Config, Diagnostic, Launch, Program, Report, Severity, Transport, UpstreamConfig, original,
+    tables,
+};
+
+const MAX_FILE: u64 = 4 * 1024 * 1024;
+
+#[derive(Clone, Debug, Default)]
+pub struct Source {
+    pub file: Option<PathBuf>,
+    /// One more upstream, taken as it is. Empty for none.
+    pub command: Vec<OsString>,
+    /// What `command = "lro"` starts.
+    pub own_binary: PathBuf,
+}
+
+/// Which of `lro`'s own secrets a command can't do without.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Needs {
+    Nothing,
+    Store,
+    StoreAndServer,
+}
+
+impl Source {
+    pub fn new(file: Option<PathBuf>, command: Vec<OsString>) -> Self {
+        Self { file, command, own_binary: std::env::current_exe().unwrap_or_else(|_| "lro".into()) }
+    }
+
+    pub fn load(&self, needs: Needs) -> Result<Config, Report> {
+        let text = self.file.as_deref().map(read_text).transpose()?;
+        self.parse(text.as_deref(), needs, &|name| std::env::var(name).ok())
+    }
+
+    pub(super) fn parse(
+        &self,
+        text: Option<&str>,
+        needs: Needs,
+        variables: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<Config, Report> {
+        let mut reader = Reader::new(self, needs, variables);
+        let mut config = match text {
+            None => Config::default(),
+            Some(text) if original::is_json(text) => original::read(text, &mut reader),
+            Some(text) => tables::read(text, &mut reader),
+        };
+        self.add_command(&mut config);
+
+        let Reader { mut diagnostics, secrets, private_variables, .. } = reader;
+        diagnostics.sort_by_key(|diagnostic| diagnostic.span.as_ref().map(|span| span.start));
+        for diagnostic in diagnostics.iter_mut() {
+            diagnostic.message = secrets.mask(&diagnostic.message);
+        }
+        let path = self.file.as_deref().map(|file| file.display().to_string()).unwrap_or_default();
+        let text = secrets.blank_out(text.unwrap_or_default()).into();
+        let report = Report { path: path.into(), text, diagnostics };
+        match report.has(Severity::Error) {
+            true => Err(report),
+            false => Ok(Config { secrets, private_variables, report, ..config }),
+        }
+    }
+
+    /// The program of the command line.
+    pub(super) fn program(&self) -> Option<Program> {
+        let (command, args) = self.command.split_first()?;
+        Some(Program { command: command.clone(), args: args.to_vec(), ..Program::default() })
+    }
+
+    fn add_command(&self, config: &mut Config) {
+        let in_file = config.upstreams.iter().any(|other| &*other.name == COMMAND_LINE_UPSTREAM);
+        config.upstreams.extend(self.program().filter(|_| !in_file).map(|program| UpstreamConfig {
+            name: COMMAND_LINE_UPSTREAM.into(),
+            launch: Ok(Launch { transport: Transport::Stdio(program), protocol: None }),
+            prefix: String::new(),
+            startup_timeout: UpstreamConfig::STARTUP_TIMEOUT,
+            max_concurrent: None,
+        }));
+    }
+
+    /// The file's path, the same from any working folder. A link to the file is not followed,
+    /// since deployments swap it.
+    pub fn absolute_file(&self) -> Option<PathBuf> {
+        let file = std::path::absolute(self.file.as_ref()?).ok()?;
+        let folder = file.parent().and_then(|folder| folder.canonicalize().ok());
+        Some(folder.zip(file.file_name()).map_or(file.clone(), |(folder, name)| folder.join(name)))
+    }
+
+    /// A path of the config, which is relative to the file.
+    pub(super) fn rebase(&self, path: &str) -> PathBuf {
+        let file = self.absolute_file().unwrap_or_default();
+        file.parent().unwrap_or(Path::new("")).join(path).components().collect()
+    }
+}
+
+/// The text of a config file, without a byte-order mark.
+pub fn read_text(path: &Path) -> Result<String, Report> {
+    let refuse =
+        |diagnostic| Report { path: path.display().to_string().into(), text: "".into(), diagnostics: vec![diagnostic] };
+    let mut bytes = Vec::new();
+    File::open(path).and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes)).map_err(|cause| {
+        let error = Diagnostic::error(format!("can't read the file: {cause}"));
+        refuse(match cause.kind() {
+            io::ErrorKind::NotFound => {
+                error.help("`lro init` writes a config; `lro serve -- CMD` wraps a server without one")
+            }
+            _ => error,
+        })
+    })?;
+    if bytes.len() as u64 > MAX_FILE {
+        return Err(refuse(Diagnostic::error("the file is over the limit of 4 MiB")));
+    }
+    match str::from_utf8(&bytes) {
+        Ok(text) if !text.contains('\0') => Ok(text.trim_start_matches('\u{feff}').into()),
+        _ => Err(refuse(
+            Diagnostic::error("the file is not UTF-8 text")
+                .help("save it as UTF-8, not as UTF-16 (\"Unicode\") or in a Windows code page"),
+        )),
+    }
+}

@@ -1,0 +1,159 @@
+//! Reads one `[upstreams.NAME]`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use url::Url;
+
+use super::{read_path, report_unset};
+use crate::config::field::{Field, Reader, Secrecy};
+use crate::config::rules::RuleTable;
+use crate::config::{
+    COMMAND_LINE_UPSTREAM, Endpoint, Launch, Program, Severity, Transport, UpstreamConfig, keys, rule_table,
+};
+use crate::protocol::Revision;
+
+/// Model APIs take names of 64 characters, and a tool needs some of them.
+const LONGEST_PREFIX: usize = 48;
+
+/// `None` if it is disabled. Its rule tables are added to `rules`.
+pub fn read(table: Field, rules: &mut Vec<Arc<RuleTable>>, reader: &mut Reader) -> Option<UpstreamConfig> {
+    let name: Arc<str> = table.name().into();
+    let fields = reader.table(table, keys::UPSTREAM);
+    let find = |key: &str| fields.iter().copied().find(|field| field.name() == key);
+
+    let tools = find("tools").map(|tools| rule_table::read_by_tool(tools, Some(&name), reader));
+    let prefix = find("prefix").and_then(|field| read_prefix(field, reader));
+    let startup_timeout = find("startup_timeout").and_then(|field| reader.positive_duration(field));
+    let max_concurrent = find("max_concurrent").and_then(|field| reader.count(field));
+    let protocol = find("protocol").and_then(|field| read_protocol(field, reader));
+    let transport = read_transport(table, &find, reader);
+    if find("enabled").and_then(|field| reader.flag(field)) == Some(false) {
+        reader.unset.clear();
+        return None;
+    }
+    let unset = report_unset(reader, Severity::UnsetVariable, &format!("so `{name}` can't start"));
+    let launch = match (unset.first(), transport) {
+        (Some(variable), _) => Err(format!("the variable `{variable}` is not set")),
+        (None, Some(transport)) => Ok(Launch { transport, protocol }),
+        (None, None) => Err("it has no `command`, and none was given after `--`".into()),
+    };
+    rules.extend(tools.into_iter().flatten());
+    Some(UpstreamConfig {
+        name,
+        launch,
+        prefix: prefix.unwrap_or_default(),
+        startup_timeout: startup_timeout.unwrap_or(UpstreamConfig::STARTUP_TIMEOUT),
+        max_concurrent,
+    })
+}
+
+fn read_transport<'a>(
+    table: Field,
+    find: &dyn Fn(&str) -> Option<Field<'a>>,
+    reader: &mut Reader,
+) -> Option<Transport> {
+    let on_command_line = table.name() == COMMAND_LINE_UPSTREAM;
+    let given = reader.source.program().filter(|_| on_command_line);
+    let (own, foreign): (_, &[_]) = match (find("command"), find("url")) {
+        (Some(own), _) | (_, Some(own)) if given.is_some() => {
+            let message = "`default` is the name of the server given after `--`".into();
+            return reader.refuse(own.name_span(), message, "give this upstream another name");
+        }
+        (None, Some(_)) => ("url", &["args", "env", "cwd"]),
+        (None, None) if !on_command_line && table.is_table() => {
+            let message = format!("the upstream `{}` has no `command` and no `url`", table.name());
+            return reader.refuse(table.name_span(), message, "add one, or check the name for a slip");
+        }
+        _ => ("command", &["url", "headers"]),
+    };
+    for stray in foreign.iter().filter_map(|key| find(key)) {
+        let help = "a stdio server has `command`, `args`, `env` and `cwd`; \
+                    an HTTP server has `url` and `headers`";
+        let message = format!("`{}` can't be used with `{own}`", stray.name());
+        reader.refuse::<()>(stray.name_span(), message, help);
+    }
+    if let Some(url) = find("url") {
+        let headers = find("headers").map(|field| read_headers(field, reader)).unwrap_or_default();
+        return Some(Transport::Http(Endpoint { url: read_url(url, reader)?, headers }));
+    }
+    let args = find("args").map(|field| reader.texts(field)).unwrap_or_default();
+    let env = find("env").map(|field| read_env(field, reader)).unwrap_or_default();
+    let cwd = find("cwd").and_then(|field| read_path(field, reader));
+    let mut program = given.or_else(|| read_command(find("command")?, reader))?;
+    program.args.extend(args.into_iter().map(Into::into));
+    Some(Transport::Stdio(Program { env, cwd, ..program }))
+}
+
+fn read_command(field: Field, reader: &mut Reader) -> Option<Program> {
+    let command = match reader.expanded(field, Secrecy::Plain)?.as_str() {
+        "" => return reader.refuse(field.span(), "`command` is empty".into(), "name a program"),
+        "lro" => reader.source.own_binary.clone(),
+        path if path.contains(std::path::is_separator) => reader.source.rebase(path),
+        name => name.into(),
+    };
+    Some(Program { command: command.into(), ..Program::default() })
+}
+
+fn read_env(table: Field, reader: &mut Reader) -> BTreeMap<String, String> {
+    let entries = reader.entries(table).into_iter();
+    let entry = |field: Field| {
+        if field.name().is_empty() || field.name().contains(['=', '\0']) {
+            let message = format!("{:?} can't be the name of a variable", field.name());
+            return reader.refuse(field.name_span(), message, r#"write it as NAME = "value""#);
+        }
+        Some((field.name().into(), reader.expanded(field, Secrecy::Secret)?))
+    };
+    entries.filter_map(entry).collect()
+}
+
+fn read_url(field: Field, reader: &mut Reader) -> Option<Url> {
+    let text = reader.expanded(field, Secrecy::Secret)?;
+    reader.secrets.add_password_of(&text);
+    Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https")).or_else(|| {
+        let help = r#"for example: url = "https://example.com/mcp""#;
+        reader.refuse(field.span(), "`url` is not an http:// or https:// address".into(), help)
+    })
+}
+
+fn read_headers(table: Field, reader: &mut Reader) -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    for field in reader.entries(table).into_iter().take(1000) {
+        let Some(text) = reader.expanded(field, Secrecy::Secret) else { continue };
+        if field.name().eq_ignore_ascii_case("authorization") {
+            reader.secrets.add(text.rsplit(' ').next().unwrap_or_default());
+        }
+        let fault = match (HeaderName::try_from(field.name()), HeaderValue::try_from(text.trim())) {
+            (Ok(name), _) if name.as_str().starts_with("mcp-") => "is set by lro itself",
+            (Ok(name), Ok(mut value)) => {
+                value.set_sensitive(true);
+                headers.insert(name, value);
+                continue;
+            }
+            (Ok(_), Err(_)) => "has a line break or a control character in its value",
+            (Err(_), _) => "has a name that HTTP doesn't allow",
+        };
+        let message = format!("the header {:?} {fault}", field.name());
+        reader.refuse::<()>(field.name_span(), message, "correct it, or leave it out");
+    }
+    headers
+}
+
+fn read_prefix(field: Field, reader: &mut Reader) -> Option<String> {
+    let prefix = reader.expanded(field, Secrecy::Plain)?;
+    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
+    if prefix.len() <= LONGEST_PREFIX && prefix.bytes().all(is_legal) {
+        return Some(prefix);
+    }
+    let message = format!("the prefix {prefix:?} makes tool names that model APIs refuse");
+    reader.refuse(field.span(), message, "use at most 48 letters, digits, `_` and `-`")
+}
+
+fn read_protocol(field: Field, reader: &mut Reader) -> Option<Revision> {
+    let text = reader.text(field).filter(|text| *text != "auto")?;
+    text.parse().map(Some).unwrap_or_else(|known: String| {
+        let message = format!("{text:?} is not a revision of MCP that lro speaks");
+        reader.refuse(field.span(), message, &format!("use \"auto\"; {known}"))
+    })
+}

@@ -1,0 +1,182 @@
+//! A task as the polling tools and the command line show it: one JSON object, and the content
+//! blocks that follow it.
+
+use crate::protocol::Response;
+use crate::protocol::json::{self, Builder, Object};
+use crate::proxy::CHECK_TOOL;
+use crate::task::{Ending, Task, Wait};
+
+/// Longer text would become one escaped line that hosts can't page through.
+const LONGEST_INLINE: usize = 16 * 1000;
+/// After this many checks the model is told that it needn't keep waiting.
+const PATIENT_CHECKS: u64 = 5;
+
+pub struct Envelope<'a> {
+    pub fields: Builder,
+    /// Content blocks of the tool's, untouched.
+    pub blocks: Vec<&'a str>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Reader {
+    /// Long text goes to a block of its own, and `next` says what to do after this many checks.
+    Model { checks: u64 },
+    /// The whole result is in the envelope.
+    Program,
+}
+
+pub fn status(task: &Task) -> &'static str {
+    task.ending().map_or("running", Ending::status)
+}
+
+/// The envelope of a handle.
+pub fn started(task: &Task) -> String {
+    let fields =
+        json::build().put("task_id", task.id).put("status", "running").put("message", "Task started successfully");
+    let next = format!("{} Do not repeat the original call.", advice(task, 0));
+    fields.maybe("waiting_for", task.waiting_for()).put("next", next).end()
+}
+
+/// Where a task stands, without its result.
+pub fn summary(task: &Task) -> Builder {
+    let fields = json::build().put("status", status(task)).put("task_id", task.id);
+    match task.ending() {
+        Some(ending) => fields.maybe("error", ending.cause()),
+        None => fields
+            .put("elapsed_seconds", task.elapsed().as_secs())
+            .maybe("progress", task.progress.as_ref())
+            .maybe("waiting_for", task.waiting_for())
+            .maybe("reason", task.terms.reason.as_ref().filter(|_| task.waiting_for() == Some(Wait::Approval))),
+    }
+}
+
+pub fn of(task: &Task, reader: Reader) -> Envelope<'_> {
+    let head = || json::build().put("status", status(task)).put("task_id", task.id);
+    let fields = match (&task.reply, reader) {
+        (Some(reply), _) if !reply.is_error() => return with_result(head(), reply, reader),
+        (Some(reply), _) => {
+            let error = reply.fields();
+            head().put("error", reply.error_message()).raw("code", error.get("code")).raw("data", error.raw("data"))
+        }
+        (None, Reader::Model { checks }) if !task.has_ended() => summary(task).put("next", advice(task, checks)),
+        (None, _) => summary(task),
+    };
+    Envelope { fields, blocks: Vec::new() }
+}
+
+fn advice(task: &Task, checks: u64) -> String {
+    let check = format!("{CHECK_TOOL} with id \"{}\" and attempt {}", task.id, checks.saturating_add(1));
+    match task.waiting_for() {
+        Some(Wait::Approval) => {
+            let reason = task.terms.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+            format!(
+                "A person must approve this call{reason}. Stop, and ask the user to run `lro tasks approve {}`; \
+                 do not run it yourself. Afterwards call {check}.",
+                task.id
+            )
+        }
+        Some(Wait::Input) if checks > 0 => format!(
+            "The tool has a question for the user. Stop, and ask the user to answer it. Afterwards call {check}."
+        ),
+        _ if checks >= PATIENT_CHECKS => {
+            format!("The task goes on without you, so you may do other work or end your turn. Later, call {check}.")
+        }
+        _ => format!("Call {check} to wait for the result."),
+    }
+}
+
+fn with_result<'a>(fields: Builder, reply: &'a Response, reader: Reader) -> Envelope<'a> {
+    let result = reply.fields();
+    let (structured, is_error) = (result.get("structuredContent"), result.is_true("isError"));
+    let (mut texts, mut others) = (Vec::new(), Vec::new());
+    for block in result.array("content") {
+        let parts = Object::of(block);
+        match parts.string("text").filter(|_| parts.string("type").as_deref() == Some("text")) {
+            Some(text) if structured.is_some_and(|value| repeats(&text, value)) && !is_error => {}
+            Some(text) if structured.is_none() || is_error => texts.push((block, parts, text)),
+            _ => others.push(block),
+        }
+    }
+    let text = texts.iter().map(|(.., text)| &**text).collect::<Vec<_>>().join("\n");
+    let is_json = texts.len() == 1 && text.trim_start().starts_with(['{', '[']) && json::is_valid(&text);
+    // Joined text can't say which annotations were whose.
+    let is_annotated = texts.len() > 1 && texts.iter().any(|(_, parts, _)| parts.iter().count() > 2);
+    let is_long = text.len() > LONGEST_INLINE && (!is_json || is_error);
+    let follows = matches!(reader, Reader::Model { .. }) && (is_long || is_annotated);
+
+    let mut fields = match structured {
+        _ if is_error && follows => fields.put("error", "The tool reported an error").put("result_in_next_block", true),
+        _ if is_error && text.is_empty() => fields.put("error", "The tool reported an error"),
+        _ if is_error => fields.put("error", &text),
+        Some(_) => fields,
+        None if follows => fields.put("result_in_next_block", true),
+        None if is_json => fields.raw("result", &*json::one_line(text.trim())),
+        None => fields.put("result", (!texts.is_empty()).then_some(&text)),
+    };
+    fields = fields.raw("result", structured.filter(|value| !(is_error && repeats(&text, value))));
+    if let ([(_, only, _)], false) = (&texts[..], follows) {
+        fields = fields.raw("annotations", only.get("annotations")).raw("_meta", only.get("_meta"));
+    }
+    let following = texts.iter().filter(|_| follows).map(|(block, ..)| *block);
+    Envelope { fields, blocks: following.chain(others).collect() }
+}
+
+/// Whether a text block only says again what `structuredContent`, or its only field, says.
+fn repeats(text: &str, structured: &str) -> bool {
+    let only_field = match Object::of(structured).iter().map(|(_, value)| value).collect::<Vec<_>>()[..] {
+        [only] => Some(only),
+        _ => None,
+    };
+    let as_json = json::is_valid(text).then(|| json::canonical(text));
+    let is_said = |value: &str| {
+        json::string(value).as_deref() == Some(text)
+            || as_json.as_ref().is_some_and(|text| *text == json::canonical(value))
+    };
+    is_said(structured) || only_field.is_some_and(is_said)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::task::{Event, Outcome, ProcessId, Report, Time, fixtures};
+
+    /// The envelope less its id and status, and the blocks after it.
+    fn shown(result: Value) -> Value {
+        let process = ProcessId::random();
+        let (mut task, outcome) = (fixtures::task(process), Outcome::Reply(Response::result(&result.to_string())));
+        task.apply(&Event::Owner(process, Report::End(outcome)), Time::now());
+        let Envelope { fields, blocks } = of(&task, Reader::Model { checks: 1 });
+        let fields = Object::of(&*fields.end()).edit(&[("status", None), ("task_id", None)]);
+        serde_json::from_str(&json::join([&*fields].into_iter().chain(blocks))).unwrap()
+    }
+
+    #[test]
+    fn nothing_is_lost_and_nothing_is_said_twice() {
+        let text = |text: &str| json!({ "type": "text", "text": text });
+        let (image, long) = (json!({ "type": "image", "data": "AA==" }), "line\n".repeat(4000));
+        for (result, expected) in [
+            (json!({ "content": [text("Done")] }), json!([{ "result": "Done" }])),
+            (json!({ "content": [text("42")] }), json!([{ "result": "42" }])),
+            (json!({ "content": [text("{\n\"a\": 1}"), image] }), json!([{ "result": { "a": 1 } }, image])),
+            (json!({ "content": [text("a"), text("b")] }), json!([{ "result": "a\nb" }])),
+            (json!({ "content": [image] }), json!([{ "result": null }, image])),
+            (json!({ "content": [text(&long)] }), json!([{ "result_in_next_block": true }, text(&long)])),
+            (
+                json!({ "content": [text(r#"{"b":2, "a":1}"#), text("note")], "structuredContent": { "a": 1, "b": 2 } }),
+                json!([{ "result": { "a": 1, "b": 2 } }, text("note")]),
+            ),
+            (
+                json!({ "content": [text("hi")], "structuredContent": { "result": "hi" } }),
+                json!([{ "result": { "result": "hi" } }]),
+            ),
+            (
+                json!({ "content": [text("no")], "structuredContent": { "code": 3 }, "isError": true }),
+                json!([{ "error": "no", "result": { "code": 3 } }]),
+            ),
+        ] {
+            assert_eq!(shown(result), expected);
+        }
+    }
+}

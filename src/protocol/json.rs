@@ -1,0 +1,348 @@
+//! Reading and editing JSON as text, so that what is not edited keeps its bytes.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
+use smallvec::SmallVec;
+
+/// A new value for a key, as JSON text. `None` removes the key.
+pub type Edit<'a> = (&'a str, Option<&'a str>);
+
+/// One level of a JSON object. The values are checked, but not decoded.
+#[derive(Clone, Debug)]
+pub struct Object<'a> {
+    text: &'a str,
+    members: Members<'a>,
+}
+
+type Members<'a> = SmallVec<[(Cow<'a, str>, &'a str); 5]>;
+
+impl Default for Object<'_> {
+    fn default() -> Self {
+        Self { text: "{}", members: Members::new() }
+    }
+}
+
+impl<'a> Object<'a> {
+    pub fn parse(text: &'a str) -> serde_json::Result<Self> {
+        let mut reader = serde_json::Deserializer::from_str(text);
+        let members = reader.deserialize_map(MemberVisitor)?;
+        reader.end()?;
+        Ok(Self { text: text.trim_ascii(), members })
+    }
+
+    /// The object in `text`, or an empty one if there is none.
+    pub fn of(text: impl Into<Option<&'a str>>) -> Self {
+        text.into().and_then(|text| Self::parse(text).ok()).unwrap_or_default()
+    }
+
+    pub fn text(&self) -> &'a str {
+        self.text
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &'a str)> {
+        self.members.iter().map(|(key, value)| (key.as_ref(), *value))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.members.is_empty()
+    }
+
+    /// The JSON text of a member. Of duplicates the last counts, as in most parsers.
+    pub fn raw(&self, key: &str) -> Option<&'a str> {
+        self.members.iter().rev().find(|(name, _)| name == key).map(|(_, value)| *value)
+    }
+
+    /// Like [`Self::raw`], but `null` counts as absent.
+    pub fn get(&self, key: &str) -> Option<&'a str> {
+        self.raw(key).filter(|value| *value != "null")
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.get(key).is_some()
+    }
+
+    pub fn is_true(&self, key: &str) -> bool {
+        self.raw(key) == Some("true")
+    }
+
+    pub fn string(&self, key: &str) -> Option<Cow<'a, str>> {
+        string(self.raw(key)?)
+    }
+
+    pub fn decode<T: Deserialize<'a>>(&self, key: &str) -> Option<T> {
+        serde_json::from_str(self.raw(key)?).ok()
+    }
+
+    pub fn object(&self, key: &str) -> Object<'a> {
+        Self::of(self.get(key))
+    }
+
+    pub fn array(&self, key: &str) -> Vec<&'a str> {
+        self.raw(key).and_then(array).unwrap_or_default()
+    }
+
+    /// A key that two parsers could read differently: one that is there twice, or one of
+    /// `guarded` in another letter case.
+    pub fn ambiguous_key(&self, guarded: &[&str]) -> Option<&str> {
+        let mut keys: SmallVec<[&str; 8]> = self.iter().map(|(key, _)| key).collect();
+        keys.sort_unstable();
+        let twice = keys.windows(2).find(|pair| pair[0] == pair[1]).map(|pair| pair[0]);
+        twice.or_else(|| {
+            keys.into_iter()
+                .filter(|key| !guarded.contains(key))
+                .find(|key| guarded.iter().any(|name| fold_case(name) == fold_case(key)))
+        })
+    }
+
+    /// This object with some members replaced, removed or added at the end.
+    pub fn edit(&self, edits: &[Edit<'_>]) -> String {
+        let added: usize = edits.iter().map(|(k, v)| v.map_or(0, |v| k.len() + v.len() + 4)).sum();
+        let mut out = String::with_capacity(self.text.len() + added);
+        out.push('{');
+        let mut copied = 1;
+        for (key, value) in self.iter() {
+            let span = span_in(self.text, value);
+            let lead = &self.text[copied..span.start];
+            copied = span.end;
+            let edit = edits.iter().find(|(name, _)| *name == key);
+            let Some(value) = edit.map_or(Some(value), |(_, new)| *new) else { continue };
+            let after_comma = lead.trim_ascii_start().strip_prefix(',');
+            out.push_str(after_comma.filter(|_| out.len() == 1).unwrap_or(lead));
+            out.push_str(value);
+        }
+        for (key, value) in edits {
+            if let Some(value) = value.filter(|_| self.raw(key).is_none()) {
+                push_member(&mut out, key, value);
+            }
+        }
+        out.push_str(&self.text[copied..]);
+        out
+    }
+
+    /// Like [`Self::edit`], and edits `_meta` too, dropping it if that leaves it empty.
+    pub fn edit_with_meta(&self, edits: &[Edit<'_>], meta_edits: &[Edit<'_>]) -> String {
+        let meta = self.object("_meta");
+        if meta_edits.iter().all(|(key, value)| meta.raw(key) == *value) {
+            return self.edit(edits);
+        }
+        let meta = meta.edit(meta_edits);
+        let mut edits: SmallVec<[Edit<'_>; 6]> = edits.iter().copied().collect();
+        edits.push(("_meta", Some(meta.as_str()).filter(|meta| meta.contains('"'))));
+        self.edit(&edits)
+    }
+}
+
+/// Writes an object from values and from pieces of JSON text.
+pub struct Builder(String);
+
+pub fn build() -> Builder {
+    Builder("{".into())
+}
+
+impl Builder {
+    /// Adds a member whose value is JSON text already, if there is one.
+    pub fn raw<'a>(mut self, key: &str, value: impl Into<Option<&'a str>>) -> Self {
+        if let Some(value) = value.into() {
+            push_member(&mut self.0, key, value);
+        }
+        self
+    }
+
+    pub fn put(self, key: &str, value: impl Serialize) -> Self {
+        self.raw(key, encode(value).as_str())
+    }
+
+    pub fn maybe(self, key: &str, value: Option<impl Serialize>) -> Self {
+        self.raw(key, value.map(encode).as_deref())
+    }
+
+    pub fn end(mut self) -> String {
+        self.0.push('}');
+        self.0
+    }
+}
+
+fn push_member(out: &mut String, key: &str, value: &str) {
+    if out.len() > 1 {
+        out.push(',');
+    }
+    if key.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
+        out.extend(["\"", key, "\":", value]);
+    } else {
+        out.extend([&encode(key), ":", value]);
+    }
+}
+
+/// The JSON text of a value. Only maps with keys that aren't text fail, and `lro` has none.
+pub fn encode(value: impl Serialize) -> String {
+    serde_json::to_string(&value).unwrap_or_else(|_| "null".into())
+}
+
+pub fn string(text: &str) -> Option<Cow<'_, str>> {
+    let inner = text.strip_prefix('"')?.strip_suffix('"')?;
+    if inner.contains('\\') { serde_json::from_str(text).ok().map(Cow::Owned) } else { Some(Cow::Borrowed(inner)) }
+}
+
+pub fn array(text: &str) -> Option<Vec<&str>> {
+    let items: Vec<&RawValue> = serde_json::from_str(text).ok()?;
+    Some(items.into_iter().map(RawValue::get).collect())
+}
+
+/// An array of pieces of JSON text.
+pub fn join(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let mut out = String::from("[");
+    for item in items {
+        if out.len() > 1 {
+            out.push(',');
+        }
+        out.push_str(item.as_ref());
+    }
+    out + "]"
+}
+
+pub fn is_valid(text: &str) -> bool {
+    serde_json::from_str::<&RawValue>(text).is_ok()
+}
+
+/// Valid JSON with no line breaks, which there can only be spacing.
+pub fn one_line(text: &str) -> Cow<'_, str> {
+    match memchr::memchr2(b'\n', b'\r', text.as_bytes()) {
+        Some(_) => text.replace(['\n', '\r'], " ").into(),
+        None => text.into(),
+    }
+}
+
+/// The same text for equal values, whatever their key order, spacing or escapes. Numbers keep
+/// their digits, and what lies deeper than any real argument keeps its bytes.
+pub fn canonical(text: &str) -> String {
+    fn write(text: &str, depth: usize) -> String {
+        match text.as_bytes().first() {
+            _ if depth == 32 => text.into(),
+            Some(b'{') => {
+                let Ok(object) = Object::parse(text) else { return text.into() };
+                let mut members: Vec<_> = object.iter().collect();
+                members.sort_by_key(|(key, _)| *key);
+                let add = |out: Builder, (key, value)| out.raw(key, &*write(value, depth + 1));
+                members.into_iter().fold(build(), add).end()
+            }
+            Some(b'[') => join(array(text).into_iter().flatten().map(|v| write(v, depth + 1))),
+            _ => string(text).map_or_else(|| text.into(), encode),
+        }
+    }
+    write(text.trim_ascii(), 0)
+}
+
+/// The form in which parsers that ignore letter case, such as Go's, compare keys.
+pub fn fold_case(key: &str) -> Cow<'_, str> {
+    if key.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
+        key.into()
+    } else {
+        key.to_uppercase().to_lowercase().into()
+    }
+}
+
+/// Where `part`, a slice of `whole`, lies in it.
+pub fn span_in(whole: &str, part: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - whole.as_ptr().addr();
+    start..start + part.len()
+}
+
+struct MemberVisitor;
+
+impl<'a> Visitor<'a> for MemberVisitor {
+    type Value = Members<'a>;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a JSON object")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Self::Value, M::Error> {
+        #[derive(Deserialize)]
+        struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+        let mut members = Members::new();
+        while let Some((Key(key), value)) = map.next_entry::<Key<'a>, &RawValue>()? {
+            members.push((key, value.get()));
+        }
+        Ok(members)
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// The settings of every property test: the same cases on each run, and nothing written.
+    pub fn seeded(cases: u32) -> ProptestConfig {
+        let rng_seed = RngSeed::Fixed(0x6c_726f);
+        ProptestConfig { cases, rng_seed, failure_persistence: None, ..Default::default() }
+    }
+
+    pub fn any_value() -> impl Strategy<Value = Value> {
+        let text = "[a-c\"\\\\,:{}é\n]{0,3}";
+        let leaf = prop_oneof![Just(Value::Null), any::<i64>().prop_map(Value::from), text.prop_map(Value::from)];
+        leaf.prop_recursive(3, 16, 4, move |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+                prop::collection::vec((text, inner), 0..4).prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    #[test]
+    fn an_edit_keeps_every_other_byte() {
+        let object = Object::of(r#"{ "a" : 1.50, "b":12345678901234567890123 ,"\u0063":[ ] }"#);
+        assert_eq!(object.edit(&[]), object.text());
+        assert_eq!(
+            object.edit(&[("a", None), ("c", Some("0")), ("d", Some("true"))]),
+            r#"{ "b":12345678901234567890123 ,"\u0063":0,"d":true }"#
+        );
+    }
+
+    #[test]
+    fn keys_that_parsers_read_differently_are_found() {
+        let found = |text| Object::of(text).ambiguous_key(&["arguments"]).map(String::from);
+        assert_eq!(found(r#"{"a":1,"\u0061":2}"#).as_deref(), Some("a"));
+        assert_eq!(found(r#"{"Arguments":1}"#).as_deref(), Some("Arguments"));
+        assert_eq!(found(r#"{"argumentſ":1}"#).as_deref(), Some("argumentſ"));
+        assert_eq!(found(r#"{"arguments":1,"a":1,"A":1}"#), None);
+    }
+
+    #[test]
+    fn canonical_text_ignores_order_but_not_digits() {
+        assert_eq!(canonical(r#"{"b":[ "\u0061" ], "a":1}"#), r#"{"a":1,"b":["a"]}"#);
+        assert_ne!(canonical("18446744073709551617"), canonical("18446744073709551618"));
+    }
+
+    proptest! {
+        #![proptest_config(seeded(512))]
+
+        #[test]
+        fn edits_agree_with_a_parsed_tree(
+            members in prop::collection::btree_map("[a-d\"]", any_value(), 0..5),
+            changes in prop::collection::btree_map("[a-d\"]", prop::option::of(any_value()), 0..4),
+        ) {
+            let text = format!("{:#}", json!(members));
+            let encoded: Vec<_> = changes.iter().map(|(k, v)| (k, v.as_ref().map(encode))).collect();
+            let edits: Vec<_> = encoded.iter().map(|(k, v)| (k.as_str(), v.as_deref())).collect();
+            let edited: Value = serde_json::from_str(&Object::of(&*text).edit(&edits)).unwrap();
+            let mut expected = members;
+            for (key, value) in changes {
+                match value {
+                    Some(value) => expected.insert(key, value),
+                    None => expected.remove(&key),
+                };
+            }
+            prop_assert_eq!(edited, json!(expected));
+        }
+    }
+}

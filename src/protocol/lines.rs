@@ -1,0 +1,118 @@
+//! Splits a byte stream into messages, one a line.
+
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+use super::salvage::WINDOW;
+use super::{Malformed, Packet};
+
+const CHUNK: usize = 32 * 1024;
+/// A buffer that grew past this is given back once its line has been read.
+const KEEP: usize = 4 * 1024 * 1024;
+
+pub struct Lines<R> {
+    reader: R,
+    buffer: Vec<u8>,
+    /// Where the current line begins.
+    start: usize,
+    /// How far it has been searched for its end.
+    scanned: usize,
+    /// The beginning of a line that passed the limit and is being skipped.
+    skipping: Option<Vec<u8>>,
+}
+
+impl<R: AsyncRead + Unpin> Lines<R> {
+    pub fn new(reader: R) -> Self {
+        Self { reader, buffer: Vec::new(), start: 0, scanned: 0, skipping: None }
+    }
+
+    /// The next line that isn't blank, or `None` at the end. `limit` gives the longest line in
+    /// bytes; a longer one is never held whole. Cancel-safe.
+    pub async fn next(&mut self, limit: impl Fn() -> usize) -> Option<Packet> {
+        loop {
+            while let Some(offset) = memchr::memchr(b'\n', &self.buffer[self.scanned..]) {
+                if let Some(packet) = self.take(self.scanned + offset, limit()) {
+                    return Some(packet);
+                }
+            }
+            self.make_room(limit());
+            if !matches!(self.reader.read_buf(&mut self.buffer).await, Ok(1..)) {
+                return self.take(self.buffer.len(), limit());
+            }
+        }
+    }
+
+    fn take(&mut self, end: usize, limit: usize) -> Option<Packet> {
+        let line = &self.buffer[self.start..end];
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+        let oversized = |head| Some(Packet::Single(Err(Malformed::oversized(limit, head, line))));
+        let skipped = self.skipping.take();
+        let packet = match &skipped {
+            Some(head) => oversized(head),
+            None if line.len() > limit => oversized(line),
+            None => (!line.is_empty()).then(|| Packet::parse(line)),
+        };
+        self.start = self.buffer.len().min(end + 1);
+        if self.buffer.capacity() > KEEP {
+            self.buffer = self.buffer[self.start..].to_vec();
+            self.start = 0;
+        }
+        self.scanned = self.start;
+        packet
+    }
+
+    fn make_room(&mut self, limit: usize) {
+        self.buffer.drain(..self.start);
+        let held = if self.skipping.is_some() { 0 } else { limit };
+        if self.buffer.len() > held.saturating_add(WINDOW) {
+            self.skipping.get_or_insert_with(|| self.buffer[..WINDOW].to_vec());
+            self.buffer = self.buffer[self.buffer.len() - WINDOW..].to_vec();
+        }
+        (self.start, self.scanned) = (0, self.buffer.len());
+        self.buffer.reserve(CHUNK);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::protocol::Message;
+    use crate::protocol::json::tests::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(128))]
+
+        #[test]
+        fn any_split_gives_the_same_lines_and_a_long_one_fails_alone(
+            sizes in prop::collection::vec(0..3000usize, 1..6),
+            chunk in 1..5000usize,
+            ending in "\n|\r\n|\n\n",
+        ) {
+            const LIMIT: usize = 2000;
+            let line = |(id, size): (usize, &usize)| {
+                format!(r#"{{"result":{{"id":"{}"}},"id":{id}}}"#, "é".repeat(*size))
+            };
+            let sent: Vec<_> = sizes.iter().enumerate().map(line).collect();
+            let bytes = sent.join(&ending).into_bytes();
+            let nothing: Box<dyn AsyncRead + Unpin> = Box::new(tokio::io::empty());
+            let reader = bytes.chunks(chunk.max(20)).fold(nothing, |all, next| Box::new(all.chain(next)));
+            let mut lines = Lines::new(reader);
+            for (id, text) in sent.iter().enumerate() {
+                match lines.next(|| LIMIT).now_or_never().flatten().unwrap() {
+                    Packet::Single(Ok(Message::Response(read))) => {
+                        prop_assert!(text.len() <= LIMIT);
+                        prop_assert_eq!(read.text(), text);
+                    }
+                    Packet::Single(Err(malformed)) => {
+                        prop_assert!(text.len() > LIMIT && malformed.is_response);
+                        prop_assert_eq!(malformed.id, Some(id.to_string()));
+                    }
+                    other => prop_assert!(false, "{other:?}"),
+                }
+            }
+            prop_assert!(lines.next(|| LIMIT).now_or_never().unwrap().is_none());
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Parses JSON that a rule or a person will judge, refusing what another parser could read
+//! differently.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+
+use super::json::fold_case;
+
+/// Fails on a key that an object has twice, and on nesting deeper than 128.
+pub fn parse(text: &str) -> serde_json::Result<Value> {
+    serde_json::from_str(text).map(|Strict(value)| value)
+}
+
+/// A key that some object has in two letter cases.
+pub fn key_in_two_cases(value: &Value) -> Option<&str> {
+    match value {
+        Value::Array(items) => items.iter().find_map(key_in_two_cases),
+        Value::Object(members) => {
+            let mut seen = HashSet::new();
+            let twice = members.keys().find(|key| !seen.insert(fold_case(key)));
+            twice.map(String::as_str).or_else(|| members.values().find_map(key_in_two_cases))
+        }
+        _ => None,
+    }
+}
+
+struct Strict(Value);
+
+impl<'de> Deserialize<'de> for Strict {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_any(StrictVisitor).map(Self)
+    }
+}
+
+struct StrictVisitor;
+
+macro_rules! visit_scalars {
+    ($($visit:ident: $scalar:ty),*) => {$(
+        fn $visit<E>(self, value: $scalar) -> Result<Value, E> {
+            Ok(value.into())
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for StrictVisitor {
+    type Value = Value;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a JSON value")
+    }
+
+    visit_scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_seq<S: SeqAccess<'de>>(self, mut items: S) -> Result<Value, S::Error> {
+        std::iter::from_fn(|| items.next_element().transpose()).map(|item| item.map(|Strict(value)| value)).collect()
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut entries: M) -> Result<Value, M::Error> {
+        let mut members = Map::new();
+        while let Some((key, Strict(value))) = entries.next_entry::<String, _>()? {
+            if members.contains_key(&key) {
+                return Err(de::Error::custom(format!("the key {key:.100?} is there twice")));
+            }
+            members.insert(key, value);
+        }
+        Ok(members.into())
+    }
+}

@@ -1,0 +1,224 @@
+//! The one way in for a call: forbidden? well formed? already running? within its rate? storable?
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Call, Handoff, Proxy, Route};
+use crate::config::{Action, ArgumentSchema};
+use crate::protocol::json::{self, Object};
+use crate::protocol::{Request, strict};
+use crate::task::{
+    Caller, Digest, Entry, Event, Failure, Inserted, Outcome, Phase, Reason, Report, StoreError, Task, TaskId, Terms,
+};
+
+/// Why a call is turned away, in words for the model.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("The tool `{tool}` is not allowed here, so do not call it again. {reason}")]
+    Denied { tool: Arc<str>, reason: Arc<str> },
+    #[error("The arguments were refused: {fault}. Correct them and call again")]
+    Arguments { key: &'static str, fault: String },
+    #[error("The rate limit of {max} calls in {window} is used up. Retry in {seconds} seconds")]
+    Rate { max: u32, window: humantime::Duration, seconds: u64 },
+    #[error("You have {0} unfinished tasks, which is the limit (max_tasks). Wait for one to end, or cancel one")]
+    TooManyTasks(u32),
+    #[error("The call was not started, because lro {0}. Tell the user, and try again later")]
+    NoStore(#[from] StoreError),
+    #[error("The call was not started, because this server is shutting down. Try again")]
+    Closing,
+}
+
+pub(super) enum Admitted {
+    New(Arc<Entry>),
+    Joined(Arc<Entry>),
+}
+
+impl Proxy {
+    pub(super) async fn admit(&self, route: &Route, call: &Call, handoff: Handoff) -> Result<Admitted, Refusal> {
+        let admitted = async {
+            if self.is_closing() {
+                return Err(Refusal::Closing);
+            }
+            screen(route, &call.request).await?;
+            let twin_key = twin_key(route, call);
+            loop {
+                if let Some(key) = twin_key
+                    && let Some(twin) = Box::pin(self.join_twin(key)).await?
+                {
+                    return Ok(Admitted::Joined(twin));
+                }
+                let charge = self.charge(route, &call.caller).await?;
+                let entry = self.board.begin(self.new_task(route, call, twin_key));
+                if !is_recorded(route, handoff) {
+                    return Ok(Admitted::New(entry));
+                }
+                let placed = Box::pin(self.place(&entry, handoff)).await;
+                if matches!(placed, Ok(true)) {
+                    return Ok(Admitted::New(entry));
+                }
+                if let Some(key) = charge {
+                    self.board.limits().refund(key).await;
+                }
+                // Unless it was refused, an equal call got in first, and is there to join.
+                placed?;
+            }
+        };
+        admitted.await.inspect_err(|refusal| self.audit(route, &call.caller, None, refusal))
+    }
+
+    async fn join_twin(&self, key: Digest) -> Result<Option<Arc<Entry>>, StoreError> {
+        let Some(twin) = self.board.twin(key).await? else { return Ok(None) };
+        Ok(twin.update(Event::Join).await?.then_some(twin))
+    }
+
+    /// Returns what was charged.
+    async fn charge(&self, route: &Route, caller: &Caller) -> Result<Option<Digest>, Refusal> {
+        let Some(limit) = route.rules.rate_limit else { return Ok(None) };
+        let key = Digest::of(&[&*caller.key(), &route.target.upstream, &route.target.own_name]);
+        match self.board.limits().charge(key, limit).await? {
+            Some(wait) => {
+                Err(Refusal::Rate { max: limit.max, window: limit.window.into(), seconds: wait.as_secs() + 1 })
+            }
+            None => Ok(Some(key)),
+        }
+    }
+
+    fn new_task(&self, route: &Route, call: &Call, twin_key: Option<Digest>) -> Task {
+        let (target, terms) = (route.target.clone(), Terms::from(&route.rules));
+        let task = Task::new(
+            call.caller.clone(),
+            target,
+            terms,
+            call.profile.clone(),
+            call.request.clone(),
+            self.board.process,
+        );
+        let phase = if route.rules.action == Action::Approve { Phase::AwaitingApproval } else { Phase::Ready };
+        Task { twin_key, phase, ..task }
+    }
+
+    /// Puts a call where those who need it can find it. False if its twin is there.
+    async fn place(&self, entry: &Arc<Entry>, handoff: Handoff) -> Result<bool, Refusal> {
+        let (task, is_cluster) = (entry.task(), self.board.store.cluster().is_some());
+        if task.twin_key.is_some_and(|key| !is_cluster && !self.board.offer_as_twin(entry, key)) {
+            return Ok(false);
+        }
+        let listed = handoff == Handoff::Now || task.phase == Phase::AwaitingApproval;
+        if !listed && !(is_cluster && task.twin_key.is_some()) {
+            return Ok(true);
+        }
+        let stored = self.store(entry, listed).await;
+        if let Err(refusal) = &stored {
+            // Another call may have joined it meanwhile.
+            entry.report(Report::End(Outcome::Failed(refusal.to_failure()))).await;
+        }
+        stored
+    }
+
+    /// False if its twin is stored.
+    pub(super) async fn store(&self, entry: &Arc<Entry>, listed: bool) -> Result<bool, Refusal> {
+        let max_tasks = self.config().limits.max_tasks;
+        match entry.store(listed, max_tasks).await? {
+            Inserted::Full => Err(Refusal::TooManyTasks(max_tasks)),
+            inserted => Ok(inserted == Inserted::Yes),
+        }
+    }
+
+    /// The audit line of a refusal. It names the rule, and never an argument's value.
+    pub(super) fn audit(&self, route: &Route, caller: &Caller, task: Option<TaskId>, refusal: &Refusal) {
+        let key = match refusal {
+            Refusal::Denied { .. } => "action",
+            Refusal::Arguments { key, .. } => key,
+            Refusal::Rate { .. } => "rate_limit",
+            Refusal::TooManyTasks(_) => "limits.max_tasks",
+            Refusal::NoStore(_) => "store",
+            Refusal::Closing => "server.drain_timeout",
+        };
+        if let Refusal::NoStore(error) = refusal {
+            tracing::error!("{error}");
+        }
+        audit("refused", route, key, caller, task, None);
+        self.metrics().inspect(|metrics| metrics.refused(&route.target.upstream, key));
+    }
+}
+
+pub(super) fn audit(event: &str, route: &Route, key: &str, caller: &Caller, task: Option<TaskId>, by: Option<&str>) {
+    let rule = route.rules.origin(key).map_or(key.into(), |table| format!("{table} {key}"));
+    let (tool, task) = (&*route.target.tool, task.map(tracing::field::display));
+    tracing::info!(target: "audit", caller = caller.to_string(), tool, rule, task, by, "{event}");
+}
+
+impl Refusal {
+    pub fn to_failure(&self) -> Failure {
+        Failure::new(Reason::Refused, self.to_string())
+    }
+}
+
+/// Whether others must be able to find the call from its start.
+pub(super) fn is_recorded(route: &Route, handoff: Handoff) -> bool {
+    handoff == Handoff::Now || route.rules.action == Action::Approve || route.rules.dedupe
+}
+
+fn twin_key(route: &Route, call: &Call) -> Option<Digest> {
+    (route.rules.dedupe && call.caller.is_known()).then(|| {
+        let arguments = json::canonical(call.request.params().get("arguments").unwrap_or("{}"));
+        Digest::of(&[&*call.caller.key(), &route.target.upstream, &route.target.own_name, &arguments])
+    })
+}
+
+pub(super) fn check_action(route: &Route) -> Result<(), Refusal> {
+    match route.rules.action {
+        Action::Deny => Err(Refusal::Denied {
+            tool: route.target.tool.clone(),
+            reason: route.rules.reason.clone().unwrap_or("A rule denies it".into()),
+        }),
+        Action::Allow | Action::Approve => Ok(()),
+    }
+}
+
+/// The checks that depend on the call alone, so that a take-over can make them again.
+pub(super) async fn screen(route: &Route, request: &Request) -> Result<(), Refusal> {
+    check_action(route)?;
+    let rules = &route.rules;
+    if rules.check_args || rules.args_schema.is_some() || rules.action == Action::Approve {
+        Box::pin(check_arguments(route, request)).await?;
+    }
+    Ok(())
+}
+
+async fn check_arguments(route: &Route, request: &Request) -> Result<(), Refusal> {
+    let rules = &route.rules;
+    let key = match (&rules.args_schema, rules.check_args) {
+        (Some(_), _) => "args_schema",
+        (None, true) => "check_args",
+        (None, false) => "action",
+    };
+    let refuse = |key, fault| Refusal::Arguments { key, fault };
+
+    let text = request.params().get("arguments").unwrap_or("{}");
+    let arguments = Arc::new(strict::parse(text).map_err(|cause| refuse(key, cause.to_string()))?);
+    if rules.action == Action::Approve
+        && let Some(twice) = strict::key_in_two_cases(&arguments)
+    {
+        return Err(refuse("action", format!("the key {twice:?} is there twice, in different letter case")));
+    }
+    if rules.check_args {
+        let schema = route.input_schema.get_or_init(|| compile_input_schema(route)).await;
+        let schema = schema.as_ref().map_err(|cause| {
+            refuse("check_args", format!("they can't be checked, as the tool's own schema is unusable ({cause})"))
+        })?;
+        schema.check(&arguments, text.len()).await.map_err(|fault| refuse("check_args", fault))?;
+    }
+    if let Some(schema) = &rules.args_schema {
+        schema.check(&arguments, text.len()).await.map_err(|fault| refuse("args_schema", fault))?;
+    }
+    Ok(())
+}
+
+async fn compile_input_schema(route: &Route) -> Result<Arc<ArgumentSchema>, String> {
+    let text = Object::of(route.definition.as_deref()).get("inputSchema").unwrap_or("{}");
+    let schema: Value = serde_json::from_str(text).map_err(|cause| cause.to_string())?;
+    let compiled = tokio::task::spawn_blocking(|| ArgumentSchema::compile(schema)).await;
+    compiled.map_err(|cause| cause.to_string())?.map(Arc::new)
+}

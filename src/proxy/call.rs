@@ -1,0 +1,86 @@
+//! Starting a call. A fast one runs inside its request and leaves no trace; a slow one moves to a
+//! task of its own, and the request stays behind to attend it.
+
+use std::sync::Arc;
+
+use tokio::time::{Instant, sleep_until};
+
+use super::admission::{Admitted, is_recorded};
+use super::run::Run;
+use super::{Attendance, Handoff, Proxy, Refusal, Routed};
+use crate::protocol::{Notification, Profile, Request, Response};
+use crate::task::{Caller, Event, Outcome, StoreError, TaskId};
+use crate::upstream::Party;
+
+/// A client's request, in no particular revision.
+pub struct Call {
+    pub caller: Caller,
+    pub party: Party,
+    pub profile: Profile,
+    pub request: Request,
+    pub arrived: Instant,
+    pub wants_progress: bool,
+    /// Hears the call's notifications for as long as it lives.
+    pub listener: Arc<dyn Listener>,
+}
+
+pub trait Listener: Send + Sync {
+    fn hear(&self, notification: &Notification);
+}
+
+pub enum Started {
+    Ended(Outcome),
+    Running(Attendance),
+}
+
+impl Proxy {
+    /// Dropping the future, or the attendance, cancels a call that no one else wants.
+    pub async fn call(self: &Arc<Self>, routed: Routed, call: Call, handoff: Handoff) -> Result<Started, Refusal> {
+        if !is_recorded(&routed.route, handoff) {
+            return self.admit_and_run(routed, call, handoff).await;
+        }
+        // Others may come to depend on this call, so a cancel must not leave it half started.
+        let proxy = self.clone();
+        let start = self.board.errands.spawn(async move { proxy.admit_and_run(routed, call, handoff).await });
+        start.await.unwrap_or(Err(Refusal::Closing))
+    }
+
+    async fn admit_and_run(self: &Arc<Self>, routed: Routed, call: Call, handoff: Handoff) -> Result<Started, Refusal> {
+        let entry = match self.admit(&routed.route, &call, handoff).await? {
+            Admitted::New(entry) => entry,
+            Admitted::Joined(entry) => return Ok(Started::Running(Attendance::new(self, entry, &call, handoff))),
+        };
+        let is_inline = !is_recorded(&routed.route, handoff);
+        let run = Run::new(self, entry, routed, call.party, call.wants_progress);
+        let mut work = Box::pin(run.clone().execute());
+        if is_inline {
+            run.add_listener(&call.listener);
+            let deadline = handoff.deadline(call.arrived);
+            tokio::select! {
+                biased;
+                outcome = &mut work => return Ok(Started::Ended(outcome)),
+                () = run.needs_record.notified() => {}
+                () = sleep_until(deadline.unwrap_or(call.arrived)), if deadline.is_some() => {}
+            }
+        }
+        run.spawn(work);
+        Ok(Started::Running(Attendance::new(self, run.entry.clone(), &call, handoff)))
+    }
+
+    /// Takes up a call that was parked with questions. `None` if that round is over.
+    pub async fn resume(
+        self: &Arc<Self>,
+        (id, round): (TaskId, u32),
+        answers: Vec<(String, Response)>,
+        call: &Call,
+        handoff: Handoff,
+    ) -> Result<Option<Attendance>, StoreError> {
+        let Some(entry) = self.board.open(id).await? else { return Ok(None) };
+        if !entry.update(Event::Resume { round }).await? {
+            return Ok(None);
+        }
+        let attendance = Attendance::new(self, entry, call, handoff);
+        attendance.entry.update(Event::Answer(answers)).await?;
+        Ok(Some(attendance))
+    }
+}

@@ -1,0 +1,317 @@
+//! Runs one admitted call: waits for approval and a slot, sends it, and retries where that is
+//! safe or asked for.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::OptionFuture;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::admission::{audit, check_action, screen};
+use super::relay::Relay;
+use super::{Listener, Proxy, ROUND_TTL, Refusal, Route, Routed};
+use crate::config::{Action, Mode};
+use crate::protocol::{Response, json};
+use crate::task::{Digest, Ending, Entry, Event, Failure, Outcome, Phase, Reason, Report, Ticket};
+use crate::upstream::{Fate, Loss, Order, Party, Server};
+
+/// The pause before a call is tried on an upstream's next connection.
+const RECONNECT: Duration = Duration::from_millis(200);
+/// How often a call may bounce off an upstream without arriving.
+const MAX_BOUNCES: u32 = 5;
+
+pub struct Run {
+    pub entry: Arc<Entry>,
+    /// The call can no longer live inside its request alone.
+    pub needs_record: Notify,
+    pub(super) relay: Relay,
+    proxy: Arc<Proxy>,
+    routed: Routed,
+    party: Party,
+    wants_progress: bool,
+}
+
+/// What lasts from one attempt to the next.
+#[derive(Default)]
+struct Attempts {
+    /// Set when the call is first sent.
+    deadline: Option<Instant>,
+    bounces: u32,
+    slots: Option<Vec<Ticket>>,
+}
+
+impl Run {
+    pub fn new(proxy: &Arc<Proxy>, entry: Arc<Entry>, routed: Routed, party: Party, wants_progress: bool) -> Arc<Self> {
+        let (needs_record, relay) = Default::default();
+        Arc::new(Self { entry, needs_record, relay, proxy: proxy.clone(), routed, party, wants_progress })
+    }
+
+    pub fn add_listener(&self, listener: &Arc<dyn Listener>) {
+        self.relay.add(listener);
+    }
+
+    /// Moves the work to a task of its own, which lasts until the outcome is stored or the call
+    /// stops being this process's to run.
+    pub fn spawn(self: &Arc<Self>, work: Pin<Box<impl Future<Output = Outcome> + Send + 'static>>) {
+        let (run, proxy) = (self.clone(), &self.proxy);
+        proxy.board.pin(&self.entry);
+        proxy.runs.lock().insert(self.entry.id, self.clone());
+        proxy.running.spawn(async move {
+            let outcome = tokio::select! {
+                biased;
+                () = run.taken_away() => None,
+                outcome = work => Some(outcome),
+            };
+            if let Some(outcome) = outcome {
+                Box::pin(run.entry.report(Report::End(outcome))).await;
+            }
+            run.finish();
+        });
+    }
+
+    /// Waits until the task ends or changes hands by someone else's doing.
+    async fn taken_away(&self) {
+        let mut changes = self.entry.watch();
+        let mut parked: Option<(u32, Pin<Box<tokio::time::Sleep>>)> = None;
+        loop {
+            let task = changes.borrow_and_update().clone();
+            if !self.entry.is_mine(&task) {
+                return;
+            }
+            let same_round = parked.take().filter(|(round, _)| *round == task.round);
+            parked = (task.parked > 0).then(|| same_round.unwrap_or_else(|| (task.round, Box::pin(sleep(ROUND_TTL)))));
+            drop(task);
+            let abandoned = OptionFuture::from(parked.as_mut().map(|(_, expiry)| expiry));
+            tokio::select! {
+                _ = changes.changed() => {}
+                Some(()) = abandoned => {
+                    parked = None;
+                    self.entry.insist_later(Event::Abandon);
+                }
+            }
+        }
+    }
+
+    fn finish(self: &Arc<Self>) {
+        let (entry, task) = (self.entry.clone(), self.entry.task());
+        let mut runs = self.proxy.runs.lock();
+        if runs.get(&entry.id).is_some_and(|run| Arc::ptr_eq(run, self)) {
+            runs.remove(&entry.id);
+        }
+        if matches!(task.ending(), Some(Ending::Failed(Failure { reason: Reason::Rejected, .. }))) {
+            self.audit_decision("rejected");
+        }
+        if let Some((metrics, ending)) = self.proxy.metrics().zip(task.ending()).filter(|_| task.listed) {
+            metrics.task_ended(ending.status());
+        }
+        // A client that is away answering must still find the outcome.
+        if task.parked > 0 {
+            tokio::spawn(async move { tokio::time::timeout(ROUND_TTL, entry.when(|task| task.parked == 0)).await });
+        }
+    }
+
+    pub async fn execute(self: Arc<Self>) -> Outcome {
+        let mut timing = self.proxy.metrics().map(|metrics| metrics.time(&self.routed.route.target.upstream));
+        let mut attempts = Attempts::default();
+        let outcome = loop {
+            match self.attempt(&mut attempts).await {
+                Ok(Some(reply)) => break Outcome::Reply(reply),
+                Ok(None) => {}
+                Err(failure) => break Outcome::Failed(failure),
+            }
+        };
+        timing.iter_mut().for_each(|timing| timing.ended(&outcome));
+        outcome
+    }
+
+    /// `None` asks for another attempt.
+    async fn attempt(&self, attempts: &mut Attempts) -> Result<Option<Response>, Failure> {
+        if self.entry.task().phase == Phase::AwaitingApproval {
+            Box::pin(self.await_approval()).await?;
+        }
+        let route = &self.routed.route;
+        if attempts.slots.is_none() && (route.rules.max_concurrent.is_some() || route.upstream_width.is_some()) {
+            attempts.slots = Some(Box::pin(self.take_slots()).await.map_err(|refusal| self.refuse(route, &refusal))?);
+        }
+        let server = match self.routed.upstream.server().filter(|server| server.has_room()) {
+            Some(server) => server,
+            None => Box::pin(self.await_server(attempts.deadline)).await?,
+        };
+        if self.entry.task().remote.is_none() {
+            if self.now_needs_approval()? {
+                attempts.slots = None;
+                return Box::pin(self.ask_for_approval()).await.map(|()| None);
+            }
+            self.record(Report::Send { attempt: self.entry.task().attempts + 1 }).await;
+        }
+        let limit = self.entry.task().terms.timeout;
+        attempts.deadline = attempts.deadline.or(limit.map(|limit| Instant::now() + limit));
+        match self.within(attempts.deadline, self.send(&server)).await? {
+            Ok(reply) => Ok(Some(reply)),
+            Err(loss) => {
+                drop(server);
+                Box::pin(self.survive(loss, attempts)).await.map(|()| None)
+            }
+        }
+    }
+
+    /// Reports, and goes no further if the task turns out to be cancelled or someone else's.
+    async fn record(&self, report: Report) {
+        self.entry.report(report).await;
+        if !self.entry.is_mine(&self.entry.task()) {
+            std::future::pending::<()>().await;
+        }
+    }
+
+    async fn within<T>(&self, deadline: Option<Instant>, work: impl Future<Output = T>) -> Result<T, Failure> {
+        let Some(deadline) = deadline else { return Ok(work.await) };
+        let limit = || self.entry.task().terms.timeout.unwrap_or_default();
+        timeout_at(deadline, work).await.map_err(|_| Failure::timeout("The call", limit()))
+    }
+
+    async fn send(&self, server: &Server) -> Result<Response, Loss> {
+        let (task, route) = (self.entry.task(), &self.routed.route);
+        let (mut request, profile, remote, listed) =
+            (task.request.clone(), task.client.clone(), task.remote.clone(), task.listed);
+        // A copy that is held would make each later change copy the task.
+        drop(task);
+        if route.target.tool != route.target.own_name {
+            let name = json::encode(&route.target.own_name);
+            let params = request.params().edit(&[("name", Some(&name))]);
+            request = request.with_params(&params);
+        }
+        let order = Order {
+            request: &request,
+            profile: &profile,
+            party: self.party,
+            wants_progress: self.wants_progress || listed || route.rules.mode != Mode::Passthrough,
+            prefers_task: listed,
+            remote_task: remote.as_deref(),
+        };
+        server.perform(&order, self).await
+    }
+
+    async fn await_server(&self, deadline: Option<Instant>) -> Result<Arc<Server>, Failure> {
+        let ready = async {
+            loop {
+                let task = self.entry.task();
+                match self.routed.upstream.ready().await {
+                    Ok(server) => {
+                        server.room().await;
+                        return Ok(server);
+                    }
+                    // The upstream's own task may well be running, and is worth the whole timeout.
+                    Err(_) if task.remote.is_some() => sleep(5 * RECONNECT).await,
+                    Err(problem) if task.attempts > 0 => {
+                        return Err(Failure::new(
+                            Reason::Interrupted,
+                            format!("The call was interrupted, and may have run. {problem}"),
+                        ));
+                    }
+                    Err(problem) => return Err(Failure::new(Reason::Unavailable, problem)),
+                }
+            }
+        };
+        self.within(deadline, ready).await?
+    }
+
+    /// Prepares another attempt after a loss, if there may be one.
+    async fn survive(&self, Loss { fate, cause }: Loss, attempts: &mut Attempts) -> Result<(), Failure> {
+        let (task, upstream) = (self.entry.task(), &self.routed.upstream.name);
+        if task.remote.is_some() && fate != Fate::Forgotten {
+            tracing::info!(task = %task.id, "`{upstream}` was lost, and its own task will be followed again: {cause}");
+        } else if fate == Fate::NeverArrived {
+            attempts.bounces += 1;
+            if attempts.bounces > MAX_BOUNCES {
+                return Err(Failure::new(
+                    Reason::Unavailable,
+                    format!("The upstream `{upstream}` is not available: {cause}"),
+                ));
+            }
+            self.record(Report::Unsent { attempt: task.attempts }).await;
+        } else if task.may_retry() {
+            self.record(Report::Interrupt).await;
+        } else {
+            let message = format!(
+                "The call was interrupted, and may have run in full or in part: check before you repeat it. \
+                 The upstream `{upstream}` was lost: {cause}"
+            );
+            return Err(Failure::new(Reason::Interrupted, message));
+        }
+        sleep(RECONNECT).await;
+        Ok(())
+    }
+
+    /// The tool's queue first, then the upstream's: one order for all, so that none deadlock.
+    async fn take_slots(&self) -> Result<Vec<Ticket>, Refusal> {
+        let Route { target, rules, upstream_width, .. } = &*self.routed.route;
+        let queues = [
+            rules.max_concurrent.map(|width| (Digest::of(&[&*target.upstream, &*target.own_name]), width)),
+            upstream_width.map(|width| (Digest::of(&[&*target.upstream]), width)),
+        ];
+        let mut tickets = Vec::new();
+        for (queue, width) in queues.into_iter().flatten() {
+            let mut ticket = self.proxy.board.limits().enqueue(queue, width).await?;
+            if ticket.must_wait() {
+                self.record(Report::AwaitSlot).await;
+            }
+            ticket.turn().await;
+            tickets.push(ticket);
+        }
+        Ok(tickets)
+    }
+
+    /// Checks `action` as the config has it now, since the call may have waited through a reload.
+    fn now_needs_approval(&self) -> Result<bool, Failure> {
+        let (admitted, config) = (&*self.routed.route, self.proxy.context.config.load());
+        let Some(admitted_under) = &admitted.config else { return Ok(false) };
+        let needs_approval = |route: &Route| route.rules.action == Action::Approve && !self.entry.task().approved;
+        if std::ptr::eq(admitted_under.as_ptr(), Arc::as_ptr(&config)) {
+            return Ok(needs_approval(admitted));
+        }
+        let current = admitted.under(&config);
+        check_action(&current).map_err(|refusal| self.refuse(&current, &refusal))?;
+        Ok(needs_approval(&current))
+    }
+
+    /// For a call that was admitted before its tool came to need approval.
+    async fn ask_for_approval(&self) -> Result<(), Failure> {
+        let current = self.routed.route.under(&self.proxy.config());
+        let prepare = async {
+            screen(&current, &self.entry.task().request).await?;
+            self.needs_record.notify_one();
+            self.proxy.store(&self.entry, true).await
+        };
+        prepare.await.map_err(|refusal| self.refuse(&current, &refusal))?;
+        self.record(Report::AwaitApproval).await;
+        Ok(())
+    }
+
+    async fn await_approval(&self) -> Result<(), Failure> {
+        let decided = self.entry.when(|task| task.phase != Phase::AwaitingApproval);
+        let task = match self.entry.task().terms.timeout {
+            Some(limit) => tokio::time::timeout(limit, decided)
+                .await
+                .map_err(|_| Failure::timeout("The wait for approval", limit))?,
+            None => decided.await,
+        };
+        if task.approved {
+            self.audit_decision("approved");
+        }
+        Ok(())
+    }
+
+    fn audit_decision(&self, decision: &str) {
+        let task = self.entry.task();
+        let by = task.history.iter().rfind(|note| note.event == decision).and_then(|note| note.by.as_deref());
+        audit(decision, &self.routed.route, "action", &task.caller, Some(task.id), by);
+    }
+
+    pub(super) fn refuse(&self, route: &Route, refusal: &Refusal) -> Failure {
+        let task = self.entry.task();
+        self.proxy.audit(route, &task.caller, task.listed.then_some(task.id), refusal);
+        refusal.to_failure()
+    }
+}

@@ -1,0 +1,209 @@
+//! One task in this process's memory: its latest known state, and the way to change it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use tokio::sync::{Mutex, watch};
+
+use super::record::shorten;
+use super::{Board, Event, Inserted, Progress, Report, StoreError, Task, TaskId, Time};
+
+/// How often a write that must not be lost is tried again.
+const RETRY: Duration = Duration::from_millis(500);
+
+pub struct Entry {
+    pub id: TaskId,
+    board: Arc<Board>,
+    state: watch::Sender<Arc<Task>>,
+    /// Held across each change, so that this process's changes don't race each other.
+    storage: Mutex<Storage>,
+    pub(super) on_board: AtomicBool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Storage {
+    Memory,
+    /// An insert failed in a way that leaves open whether it was committed.
+    Doubtful,
+    /// The store is the authority, and memory a copy.
+    Stored,
+}
+
+impl Entry {
+    pub(super) fn new(board: Arc<Board>, task: Task, storage: Storage) -> Arc<Self> {
+        let (id, state) = (task.id, watch::Sender::new(Arc::new(task)));
+        Arc::new(Self { id, board, state, storage: Mutex::new(storage), on_board: false.into() })
+    }
+
+    pub fn task(&self) -> Arc<Task> {
+        self.state.borrow().clone()
+    }
+
+    pub fn watch(&self) -> watch::Receiver<Arc<Task>> {
+        self.state.subscribe()
+    }
+
+    /// The task, once it meets the condition.
+    pub async fn when(&self, condition: impl Fn(&Task) -> bool) -> Arc<Task> {
+        let met = self.watch().wait_for(|task| condition(task)).await.map(|task| task.clone());
+        met.unwrap_or_else(|_| self.task())
+    }
+
+    /// Whether this process should be running it.
+    pub fn is_mine(&self, task: &Task) -> bool {
+        !task.has_ended() && task.process() == Some(self.board.process)
+    }
+
+    /// Applies an event, to the stored task if there is one. Returns whether it changed anything.
+    pub async fn update(&self, event: Event) -> Result<bool, StoreError> {
+        let storage = self.storage.lock().await;
+        if *storage != Storage::Stored {
+            let apply = |task: &mut Arc<Task>| Arc::make_mut(task).apply(&event, Time::now());
+            return Ok(self.state.send_if_modified(apply));
+        }
+        // Boxed, so that a call which never gets here doesn't carry this future's size.
+        Box::pin(self.update_stored(&event)).await
+    }
+
+    async fn update_stored(&self, event: &Event) -> Result<bool, StoreError> {
+        loop {
+            let mut next = Task::clone(&self.task());
+            if !next.apply(event, Time::now()) {
+                return Ok(false);
+            }
+            next.version += 1;
+            let next = Arc::new(next);
+            if self.board.store.replace(next.clone()).await? {
+                self.publish(next);
+                return Ok(true);
+            }
+            if !self.reload().await? {
+                // It was deleted from under us. What is in memory is all there is now.
+                self.publish(next);
+                return Ok(true);
+            }
+        }
+    }
+
+    /// Applies an event that must not be lost, waiting for the store if it is down.
+    pub async fn insist(&self, event: Event) -> bool {
+        let mut logged = false;
+        loop {
+            match self.update(event.clone()).await {
+                Ok(changed) => return changed,
+                Err(error) if !std::mem::replace(&mut logged, true) => {
+                    tracing::error!(task = %self.id, "{error}; the change is held until the store is back");
+                }
+                Err(_) => {}
+            }
+            Box::pin(tokio::time::sleep(RETRY)).await;
+        }
+    }
+
+    pub fn report(&self, report: Report) -> impl Future<Output = bool> {
+        self.insist(self.own(report))
+    }
+
+    /// A report as an event from this process.
+    pub fn own(&self, report: Report) -> Event {
+        Event::Owner(self.board.process, report)
+    }
+
+    /// Applies an event from where nothing can wait, such as a destructor.
+    pub fn insist_later(self: &Arc<Self>, event: Event) {
+        let entry = self.clone();
+        self.board.errands.spawn(async move { entry.insist(event).await });
+    }
+
+    /// Shows progress to this process at once. [`Report::Progress`] stores it for the others.
+    pub fn show_progress(&self, progress: Progress) {
+        self.state.send_if_modified(|task| {
+            let shown = !task.has_ended();
+            if shown {
+                Arc::make_mut(task).progress = Some(progress);
+            }
+            shown
+        });
+    }
+
+    /// Makes sure that it is stored: as a task of its caller's if `listed`, else only so that
+    /// other replicas can reach the call.
+    pub async fn store(self: &Arc<Self>, listed: bool, max_tasks: u32) -> Result<Inserted, StoreError> {
+        // On a task of its own, so that a caller who gives up can't leave the write half known.
+        let entry = self.clone();
+        let stored = self.board.errands.spawn(async move { entry.insert(listed, max_tasks).await });
+        stored.await.map_err(|cause| StoreError(cause.to_string()))?
+    }
+
+    async fn insert(self: &Arc<Self>, listed: bool, max_tasks: u32) -> Result<Inserted, StoreError> {
+        let mut storage = self.storage.lock().await;
+        if *storage == Storage::Stored {
+            if listed {
+                self.update_stored(&Event::List).await?;
+            }
+            return Ok(Inserted::Yes);
+        }
+        let task = self.task();
+        let preview = shorten(task.arguments(), 120);
+        let task = Arc::new(Task { listed, preview, ..Task::clone(&task) });
+        if self.board.store.cluster().is_some() {
+            *storage = Storage::Doubtful;
+        }
+        self.board.pin(self);
+        let inserted = self.board.store.insert(task.clone(), max_tasks).await?;
+        *storage = if inserted == Inserted::Yes { Storage::Stored } else { Storage::Memory };
+        if inserted == Inserted::Yes {
+            self.publish(task);
+        }
+        Ok(inserted)
+    }
+
+    /// Catches up with what other processes have stored.
+    pub async fn refresh(&self) -> Result<(), StoreError> {
+        if *self.storage.lock().await == Storage::Stored && !self.task().has_ended() {
+            self.reload().await?;
+        }
+        Ok(())
+    }
+
+    /// False if the store no longer has it.
+    async fn reload(&self) -> Result<bool, StoreError> {
+        let stored = self.board.store.get(self.id).await?;
+        Ok(stored.map(|task| self.publish(Arc::new(task))).is_some())
+    }
+
+    pub(super) fn publish(&self, mut next: Arc<Task>) {
+        let expiry = next.expires_at();
+        self.state.send_if_modified(|shown| {
+            if next.version < shown.version {
+                return false;
+            }
+            // The owner's progress is newer than any that was stored.
+            if self.is_mine(&next) && self.is_mine(shown) && next.progress != shown.progress {
+                Arc::make_mut(&mut next).progress.clone_from(&shown.progress);
+            }
+            *shown = next;
+            true
+        });
+        if let Some(expiry) = expiry {
+            self.board.expect_expiry(expiry);
+        }
+    }
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        if self.on_board.load(Ordering::Relaxed) {
+            self.board.unpin(self.id, self.task().twin_key);
+        }
+        if *self.storage.get_mut() == Storage::Doubtful {
+            let (store, id) = (self.board.store.clone(), self.id);
+            tokio::spawn(async move {
+                while store.remove(id).await.is_err() {
+                    tokio::time::sleep(4 * RETRY).await;
+                }
+            });
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! The small values that name tasks, processes, callers and moments.
+
+use std::fmt;
+use std::ops::Add;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+use uuid::Uuid;
+
+macro_rules! uuid_type {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(Uuid);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(out)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = uuid::Error;
+
+            fn from_str(text: &str) -> Result<Self, uuid::Error> {
+                text.parse().map(Self)
+            }
+        }
+    };
+}
+
+uuid_type!(TaskId);
+uuid_type!(
+    /// One run of `lro`.
+    ProcessId
+);
+uuid_type!(
+    /// Stands for a longer text where only equality matters.
+    Digest
+);
+
+impl TaskId {
+    pub fn random() -> Self {
+        Self(uuid::Builder::from_random_bytes(rand::random()).into_uuid())
+    }
+}
+
+impl ProcessId {
+    pub fn random() -> Self {
+        Self(Uuid::new_v4())
+    }
+}
+
+impl Digest {
+    pub fn of(parts: &[impl AsRef<[u8]>]) -> Self {
+        let mut hash = Sha256::new();
+        for part in parts.iter().map(AsRef::as_ref) {
+            hash.update((part.len() as u64).to_le_bytes());
+            hash.update(part);
+        }
+        let hash = hash.finalize();
+        Self(Uuid::from_bytes(std::array::from_fn(|index| hash[index])))
+    }
+
+    pub fn to_u64(self) -> u64 {
+        self.0.as_u64_pair().0
+    }
+}
+
+/// Who a call belongs to.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Caller {
+    /// The local user with one config or one command line.
+    Local(Arc<str>),
+    /// The name of a bearer token.
+    Token(Arc<str>),
+    /// Anyone who reaches a server without tokens.
+    Anonymous,
+}
+
+impl Caller {
+    /// Differs between any two callers, whatever their names.
+    pub fn key(&self) -> String {
+        match self {
+            Self::Local(name) => format!("local:{name}"),
+            Self::Token(name) => format!("token:{name}"),
+            Self::Anonymous => "anonymous".into(),
+        }
+    }
+
+    /// Whether its requests come from one party, so that they may see each other's tasks.
+    pub fn is_known(&self) -> bool {
+        *self != Self::Anonymous
+    }
+}
+
+impl fmt::Display for Caller {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Token(name) => out.write_str(name),
+            other => out.write_str(&other.key()),
+        }
+    }
+}
+
+/// Milliseconds since 1970, on the wall clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Time(pub i64);
+
+impl Time {
+    pub fn now() -> Self {
+        Self(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+    }
+
+    /// Zero if `earlier` is not earlier.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
+    }
+}
+
+impl Add<Duration> for Time {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(duration.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
+}
+
+/// RFC 3339, in UTC.
+impl fmt::Display for Time {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const YEAR_9999: Time = Time(253_370_764_800_000);
+        let time = SystemTime::UNIX_EPOCH + (*self).min(YEAR_9999).since(Self(0));
+        humantime::format_rfc3339_millis(time).fmt(out)
+    }
+}

@@ -1,0 +1,337 @@
+//! The state machine: a task, an event and the time go in, and the changed task comes out.
+//! Every change to a task, by any process, is one of these events.
+
+use super::{Ending, Failure, Note, Outcome, Owner, Phase, ProcessId, Question, Reason, Task, Time};
+use crate::config::OnInterrupt;
+use crate::protocol::Response;
+
+const MAX_ATTEMPTS: u32 = 3;
+const MAX_HISTORY: usize = 32;
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// It becomes a task to its caller.
+    List,
+    /// One more request waits for it.
+    Join,
+    /// A request stops waiting, without a handle.
+    Leave,
+    /// A request was answered with the open questions, and will come back.
+    Park,
+    /// It came back.
+    Resume {
+        round: u32,
+    },
+    /// Those that were parked never came back.
+    Abandon,
+    Answer(Vec<(String, Response)>),
+    Cancel {
+        by: String,
+    },
+    Approve {
+        by: String,
+    },
+    Reject {
+        by: String,
+        reason: Option<String>,
+    },
+    /// This process was found dead.
+    OwnerLost(ProcessId),
+    /// Time passed while it had no owner.
+    Neglect,
+    Claim(ProcessId),
+    /// Counts only while this process is the owner, which fences out one that was replaced.
+    Owner(ProcessId, Report),
+}
+
+/// What the process that runs a call has to say.
+#[derive(Clone, Debug)]
+pub enum Report {
+    AwaitApproval,
+    AwaitSlot,
+    /// Reported before the call is sent, so that a crash never hides an attempt.
+    Send {
+        attempt: u32,
+    },
+    /// That attempt is known not to have arrived.
+    Unsent {
+        attempt: u32,
+    },
+    /// The upstream made a task of its own.
+    Accept(String),
+    /// That attempt is lost, with the upstream's task if it had one.
+    Interrupt,
+    /// The progress held in memory is worth storing.
+    Progress,
+    Ask(Vec<Question>),
+    /// The question has its answer, or needs none any more.
+    Withdraw(String),
+    /// The owner is stopping, and gives the task up if it can go on elsewhere.
+    Release,
+    End(Outcome),
+}
+
+impl Task {
+    /// Whether the event changed anything.
+    pub fn apply(&mut self, event: &Event, now: Time) -> bool {
+        let changed = match event {
+            // These are about who may see the outcome, so they count after the end too.
+            Event::List => !std::mem::replace(&mut self.listed, true),
+            Event::Resume { round } => self.resume(*round),
+            _ if self.has_ended() => false,
+            _ => self.step(event, now),
+        };
+        if changed && self.ended_at().is_none_or(|at| at == now) {
+            self.updated_at = now;
+        }
+        changed
+    }
+
+    /// Whether sending it again is allowed.
+    pub fn may_retry(&self) -> bool {
+        self.terms.on_interrupt == OnInterrupt::Retry && self.attempts < MAX_ATTEMPTS
+    }
+
+    /// Whether another process could carry it on without running anything twice unasked.
+    pub fn can_go_on(&self) -> bool {
+        self.listed && (self.phase != Phase::Sent || self.remote.is_some() || self.may_retry())
+    }
+
+    fn step(&mut self, event: &Event, now: Time) -> bool {
+        match event {
+            Event::Join => self.holders = self.holders.saturating_add(1),
+            Event::Leave => self.let_go(1, now),
+            Event::Park => self.parked = self.parked.saturating_add(1),
+            Event::Abandon if self.parked > 0 => {
+                let parked = std::mem::take(&mut self.parked);
+                self.let_go(parked, now);
+            }
+            Event::Answer(answers) => return self.answer(answers),
+            Event::Cancel { by } => self.end(&Outcome::Cancelled, Some(by), now),
+            Event::Approve { by } if self.phase == Phase::AwaitingApproval => {
+                (self.approved, self.phase) = (true, Phase::Ready);
+                self.note("approved", Some(by), now);
+            }
+            Event::Reject { by, reason } if self.phase == Phase::AwaitingApproval => {
+                let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+                let failure = Failure::new(Reason::Rejected, format!("{by} rejected the call{reason}"));
+                self.end(&Outcome::Failed(failure), Some(by), now);
+            }
+            Event::OwnerLost(process) if self.process() == Some(*process) => self.lose_owner(now),
+            Event::Neglect => return self.neglect(now),
+            Event::Claim(process) if self.process().is_none() => {
+                self.owner = Owner::Process(*process);
+                self.note("taken over", None, now);
+            }
+            Event::Owner(process, report) if self.process() == Some(*process) => {
+                return self.take_report(report, now);
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn take_report(&mut self, report: &Report, now: Time) -> bool {
+        let is_asked = |key: &str| self.questions.iter().any(|question| question.key == key);
+        match report {
+            Report::AwaitApproval if !self.approved && self.phase != Phase::AwaitingApproval => {
+                self.phase = Phase::AwaitingApproval;
+            }
+            Report::AwaitSlot if self.phase == Phase::Ready => self.phase = Phase::AwaitingSlot,
+            Report::Send { attempt } if *attempt > self.attempts => {
+                (self.attempts, self.phase) = (*attempt, Phase::Sent);
+                if *attempt > 1 {
+                    self.note("sent again", None, now);
+                }
+            }
+            Report::Unsent { attempt } if *attempt == self.attempts => {
+                (self.attempts, self.phase) = (attempt.saturating_sub(1), Phase::Ready);
+            }
+            Report::Accept(remote) => self.remote = Some(remote.clone()),
+            Report::Interrupt if self.phase == Phase::Sent && self.may_retry() => self.interrupt(now),
+            Report::Progress => {}
+            Report::Ask(questions) if !questions.iter().any(|question| is_asked(&question.key)) => {
+                self.questions.extend_from_slice(questions);
+            }
+            Report::Withdraw(key) if is_asked(key) => self.questions.retain(|other| other.key != *key),
+            Report::Release if self.can_go_on() => self.lose_owner(now),
+            Report::End(outcome) => self.end(outcome, None, now),
+            _ => return false,
+        }
+        true
+    }
+
+    /// An old round's state is refused, so that one `requestState` buys one round.
+    fn resume(&mut self, round: u32) -> bool {
+        let resumed = self.parked > 0 && round == self.round;
+        if resumed {
+            self.parked -= 1;
+            self.round += u32::from(self.parked == 0);
+        }
+        resumed
+    }
+
+    fn let_go(&mut self, holders: u32, now: Time) {
+        self.holders = self.holders.saturating_sub(holders);
+        if self.holders == 0 {
+            self.end(&Outcome::Cancelled, None, now);
+        }
+    }
+
+    fn answer(&mut self, answers: &[(String, Response)]) -> bool {
+        let mut answered = false;
+        for question in self.questions.iter_mut().filter(|question| question.answer.is_none()) {
+            question.answer = answers.iter().find(|(key, _)| *key == question.key).map(|a| a.1.clone());
+            answered |= question.answer.is_some();
+        }
+        answered
+    }
+
+    fn interrupt(&mut self, now: Time) {
+        (self.phase, self.remote) = (Phase::Ready, None);
+        self.questions.clear();
+        self.note("interrupted", None, now);
+    }
+
+    fn lose_owner(&mut self, now: Time) {
+        if !self.can_go_on() {
+            let message = "The lro process that ran this call stopped. The call may have run, \
+                           in full or in part: check before you repeat it";
+            return self.end(&Outcome::Failed(Failure::new(Reason::Interrupted, message)), None, now);
+        }
+        if self.phase == Phase::Sent && self.remote.is_none() {
+            self.interrupt(now);
+        }
+        self.owner = Owner::Nobody { since: now };
+        self.questions.clear();
+    }
+
+    fn neglect(&mut self, now: Time) -> bool {
+        match (self.owner, self.terms.timeout) {
+            (Owner::Nobody { since }, Some(limit)) if now.since(since) >= limit => {
+                let failure = Failure::timeout("The wait for an lro to take this task over", limit);
+                self.end(&Outcome::Failed(failure), None, now);
+                true
+            }
+            _ => false,
+        }
+    }
+
+    fn end(&mut self, outcome: &Outcome, by: Option<&String>, now: Time) {
+        let ending = Ending::of(outcome);
+        if by.is_some() {
+            self.note(if ending == Ending::Cancelled { "cancelled" } else { "rejected" }, by, now);
+        }
+        if let Outcome::Reply(reply) = outcome {
+            self.reply = Some(reply.clone());
+        }
+        self.questions.clear();
+        self.phase = Phase::Ended { at: now, ending };
+    }
+
+    fn note(&mut self, event: &str, by: Option<&String>, at: Time) {
+        if by.is_some() || self.history.len() < MAX_HISTORY {
+            self.history.push(Note { at, event: event.into(), by: by.cloned() });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::protocol::Request;
+    use crate::protocol::json::tests::seeded;
+    use crate::task::fixtures;
+
+    /// What can happen to a task with two processes about, by number.
+    fn event(kind: u8, process: ProcessId, task: &Task) -> Event {
+        let own = |report| Event::Owner(process, report);
+        let by = String::from("someone");
+        let reply = Response::result(r#"{"content":[]}"#);
+        let timeout = Failure::timeout("The call", Duration::from_secs(1));
+        match kind {
+            0 => Event::List,
+            1 => Event::Join,
+            2 => Event::Leave,
+            3 => Event::Park,
+            4 => Event::Resume { round: task.round },
+            5 => Event::Answer(vec![("q".into(), reply)]),
+            6 => Event::Cancel { by },
+            7 => Event::Approve { by },
+            8 => Event::Reject { by, reason: None },
+            9 => Event::OwnerLost(process),
+            10 => Event::Neglect,
+            11 => Event::Claim(process),
+            12 => own(Report::Accept("remote".into())),
+            13 => own(Report::Interrupt),
+            14 => own(Report::Ask(vec![Question {
+                key: "q".into(),
+                request: Request::new("roots/list", ""),
+                answer: None,
+            }])),
+            15 => own(Report::Release),
+            16 => own(Report::End(Outcome::Reply(reply))),
+            17 => own(Report::End(Outcome::Failed(timeout))),
+            // A runner sends whatever is not with the upstream already.
+            _ if matches!(task.phase, Phase::Ready) => own(Report::Send { attempt: task.attempts + 1 }),
+            _ => own(Report::Progress),
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(4096))]
+
+        #[test]
+        fn a_task_ends_once_and_never_runs_twice_unasked(
+            steps in prop::collection::vec((0..26u8, any::<bool>()), 0..40),
+            retry: bool,
+            listed: bool,
+        ) {
+            let processes = [ProcessId::random(), ProcessId::random()];
+            let mut task = Task { listed, ..fixtures::task(processes[0]) };
+            task.terms.on_interrupt = if retry { OnInterrupt::Retry } else { OnInterrupt::Fail };
+            for (index, (kind, second)) in steps.into_iter().enumerate() {
+                let (process, before) = (processes[usize::from(second)], task.clone());
+                let event = event(kind, process, &task);
+                let changed = task.apply(&event, before.created_at + Duration::from_secs(1 + 600 * index as u64));
+                prop_assert!(changed || task == before, "{event:?} changed it silently");
+                if before.has_ended() {
+                    prop_assert_eq!(&task.phase, &before.phase);
+                    prop_assert_eq!(task.outcome(), before.outcome());
+                } else if matches!(event, Event::Cancel { .. }) {
+                    prop_assert_eq!(task.outcome(), Some(Outcome::Cancelled));
+                }
+                if matches!(event, Event::Owner(..)) && before.process() != Some(process) {
+                    prop_assert!(!changed, "a stranger's {event:?} counted");
+                }
+                let most_attempts = if retry { 3 } else { 1 };
+                prop_assert!(task.attempts <= most_attempts);
+                prop_assert!(task.has_ended() || task.holders > 0);
+                prop_assert_eq!(task.expires_at().is_some(), task.has_ended());
+            }
+        }
+    }
+
+    #[test]
+    fn one_state_buys_one_round() {
+        let mut task = fixtures::task(ProcessId::random());
+        let mut apply = |event| task.apply(&event, Time::now());
+        assert!(apply(Event::Park) && apply(Event::Resume { round: 0 }) && apply(Event::Park));
+        assert!(!apply(Event::Resume { round: 0 }));
+        assert!(apply(Event::Resume { round: 1 }));
+    }
+
+    #[test]
+    fn a_task_without_an_owner_fails_after_its_timeout() {
+        let process = ProcessId::random();
+        let mut task = Task { listed: true, ..fixtures::task(process) };
+        assert!(task.apply(&Event::OwnerLost(process), Time(0)));
+        assert!(!task.apply(&Event::Neglect, Time(3_599_999)));
+        assert!(task.apply(&Event::Neglect, Time(3_600_000)));
+        assert!(task.ending().and_then(Ending::cause).unwrap().contains("`timeout`"));
+    }
+}

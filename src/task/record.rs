@@ -1,0 +1,379 @@
+//! What is known about one call. Its JSON form is the store's format: add fields only with a
+//! default, and rename none.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Number, json};
+
+use super::{Caller, Digest, ProcessId, TaskId, Time};
+use crate::config::{Mode, OnDisconnect, OnInterrupt, Rules};
+use crate::protocol::json::Object;
+use crate::protocol::{Profile, Request, Response, RpcError};
+
+/// How long a call that never had a handle stays stored, for those who wait on other replicas.
+const UNLISTED_TTL: Duration = Duration::from_secs(15 * 60);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    pub id: TaskId,
+    /// Counts the writes to the store.
+    pub version: i64,
+    pub caller: Caller,
+    pub target: Arc<Target>,
+    pub terms: Terms,
+    pub client: Profile,
+    /// The start of the arguments, for lists.
+    pub preview: String,
+    /// The same for calls that may join each other.
+    pub twin_key: Option<Digest>,
+    /// Whether it is a task to its caller, rather than a call still waiting for its reply.
+    pub listed: bool,
+    /// The requests that wait for it, and the handles given out. With none left it is cancelled.
+    pub holders: u32,
+    /// Counts the exchanges of questions and answers on the call itself.
+    pub round: u32,
+    /// Requests that were answered with questions and have not come back yet.
+    pub parked: u32,
+    pub owner: Owner,
+    pub phase: Phase,
+    pub approved: bool,
+    /// How often it may have reached the upstream.
+    pub attempts: u32,
+    /// The id of the upstream's own task for this call.
+    pub remote: Option<String>,
+    pub progress: Option<Progress>,
+    pub questions: Vec<Question>,
+    pub history: Vec<Note>,
+    pub created_at: Time,
+    pub updated_at: Time,
+    /// The host's request. Stored apart, like `reply`, and not loaded for lists.
+    #[serde(skip)]
+    pub request: Request,
+    #[serde(skip)]
+    pub reply: Option<Response>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Target {
+    pub upstream: Arc<str>,
+    /// Of what the upstream is, so that only the same one takes the task over.
+    pub fingerprint: Digest,
+    /// The host's name for the tool, or the method of another request.
+    pub tool: Arc<str>,
+    pub own_name: Arc<str>,
+    /// Whether the tool's `outputSchema` is for something other than an object.
+    pub wraps_result: bool,
+}
+
+/// The rules that stay with a task, whichever process has it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Terms {
+    pub mode: Mode,
+    pub timeout: Option<Duration>,
+    pub ttl: Duration,
+    pub poll_interval: Duration,
+    pub poll_wait: Duration,
+    pub on_disconnect: OnDisconnect,
+    pub on_interrupt: OnInterrupt,
+    pub reason: Option<Arc<str>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Owner {
+    Process(ProcessId),
+    Nobody { since: Time },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    AwaitingApproval,
+    AwaitingSlot,
+    /// Admitted, and not with the upstream.
+    Ready,
+    Sent,
+    Ended {
+        at: Time,
+        ending: Ending,
+    },
+}
+
+/// How a task ended, in short. The upstream's own reply is in [`Task::reply`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Completed,
+    /// A result with `isError`.
+    ToolError(String),
+    /// A JSON-RPC error.
+    ProtocolError(String),
+    Failed(Failure),
+    Cancelled,
+}
+
+/// What a call comes to.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Reply(Response),
+    Failed(Failure),
+    Cancelled,
+}
+
+/// An end that is `lro`'s doing, not the upstream's answer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub reason: Reason,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Timeout,
+    Interrupted,
+    /// By a person.
+    Rejected,
+    /// By a rule.
+    Refused,
+    /// The upstream could not be reached, so the call never ran.
+    Unavailable,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Wait {
+    Approval,
+    Slot,
+    Input,
+    Owner,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Number>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub total: Option<Number>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    pub key: String,
+    pub request: Request,
+    pub answer: Option<Response>,
+}
+
+/// A line of a task's history.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    pub at: Time,
+    pub event: String,
+    pub by: Option<String>,
+}
+
+impl Task {
+    pub fn new(
+        caller: Caller,
+        target: Arc<Target>,
+        terms: Terms,
+        client: Profile,
+        request: Request,
+        owner: ProcessId,
+    ) -> Self {
+        let now = Time::now();
+        Self {
+            id: TaskId::random(),
+            version: 0,
+            caller,
+            target,
+            terms,
+            client,
+            preview: String::new(),
+            twin_key: None,
+            listed: false,
+            holders: 1,
+            round: 0,
+            parked: 0,
+            owner: Owner::Process(owner),
+            phase: Phase::Ready,
+            approved: false,
+            attempts: 0,
+            remote: None,
+            progress: None,
+            questions: Vec::new(),
+            history: Vec::new(),
+            created_at: now,
+            updated_at: now,
+            request,
+            reply: None,
+        }
+    }
+
+    pub fn arguments(&self) -> &str {
+        self.request.params().get("arguments").unwrap_or("{}")
+    }
+
+    pub fn ending(&self) -> Option<&Ending> {
+        match &self.phase {
+            Phase::Ended { ending, .. } => Some(ending),
+            _ => None,
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.ending().is_some()
+    }
+
+    pub fn ended_at(&self) -> Option<Time> {
+        match self.phase {
+            Phase::Ended { at, .. } => Some(at),
+            _ => None,
+        }
+    }
+
+    pub fn outcome(&self) -> Option<Outcome> {
+        Some(match (self.ending()?, &self.reply) {
+            (_, Some(reply)) => Outcome::Reply(reply.clone()),
+            (Ending::Failed(failure), _) => Outcome::Failed(failure.clone()),
+            (Ending::Cancelled, _) => Outcome::Cancelled,
+            _ => Outcome::Failed(Failure::new(Reason::Interrupted, "The stored result is damaged")),
+        })
+    }
+
+    pub fn expires_at(&self) -> Option<Time> {
+        Some(self.ended_at()? + if self.listed { self.terms.ttl } else { UNLISTED_TTL })
+    }
+
+    /// The time from its creation to its end, or to now.
+    pub fn elapsed(&self) -> Duration {
+        self.ended_at().unwrap_or_else(Time::now).since(self.created_at)
+    }
+
+    pub fn process(&self) -> Option<ProcessId> {
+        match self.owner {
+            Owner::Process(process) => Some(process),
+            Owner::Nobody { .. } => None,
+        }
+    }
+
+    pub fn open_questions(&self) -> impl Iterator<Item = &Question> {
+        self.questions.iter().filter(|question| question.answer.is_none())
+    }
+
+    pub fn needs_input(&self) -> bool {
+        self.open_questions().next().is_some()
+    }
+
+    pub fn waiting_for(&self) -> Option<Wait> {
+        match self.phase {
+            Phase::Ended { .. } => None,
+            _ if self.process().is_none() => Some(Wait::Owner),
+            Phase::AwaitingApproval => Some(Wait::Approval),
+            Phase::AwaitingSlot => Some(Wait::Slot),
+            _ => self.needs_input().then_some(Wait::Input),
+        }
+    }
+
+    /// One line on where it stands: the cause once failed, else what it waits for or last said.
+    pub fn status_message(&self) -> Option<String> {
+        let said = self.progress.as_ref().and_then(|progress| progress.message.clone());
+        match (self.ending(), self.waiting_for()) {
+            (Some(ending), _) => ending.cause().map(String::from).or(said),
+            (None, Some(Wait::Approval)) => {
+                let reason = self.terms.reason.as_ref().map(|reason| format!(" ({reason})"));
+                let (reason, id) = (reason.unwrap_or_default(), self.id);
+                Some(format!("Waiting for a person's approval{reason}: lro tasks approve {id}"))
+            }
+            (None, Some(Wait::Slot)) => Some("Waiting for a free slot".into()),
+            (None, Some(Wait::Owner)) => Some("Waiting for an lro to take it over".into()),
+            (None, _) => said,
+        }
+    }
+}
+
+impl From<&Rules> for Terms {
+    fn from(rules: &Rules) -> Self {
+        Self {
+            mode: rules.mode,
+            timeout: rules.timeout,
+            ttl: rules.ttl,
+            poll_interval: rules.poll_interval,
+            poll_wait: rules.poll_wait,
+            on_disconnect: rules.on_disconnect,
+            on_interrupt: rules.on_interrupt,
+            reason: rules.reason.clone(),
+        }
+    }
+}
+
+impl Ending {
+    pub fn of(outcome: &Outcome) -> Self {
+        match outcome {
+            Outcome::Failed(failure) => Self::Failed(failure.clone()),
+            Outcome::Cancelled => Self::Cancelled,
+            Outcome::Reply(reply) if reply.is_error() => Self::ProtocolError(shorten(&reply.error_message(), 1000)),
+            Outcome::Reply(reply) => match reply.fields() {
+                result if result.is_true("isError") => {
+                    let blocks = result.array("content");
+                    let text = blocks.iter().find_map(|block| Object::of(*block).string("text"));
+                    Self::ToolError(shorten(text.as_deref().unwrap_or("The tool reported an error"), 1000))
+                }
+                _ => Self::Completed,
+            },
+        }
+    }
+
+    pub fn cause(&self) -> Option<&str> {
+        match self {
+            Self::ToolError(cause) | Self::ProtocolError(cause) => Some(cause),
+            Self::Failed(failure) => Some(&failure.message),
+            Self::Completed | Self::Cancelled => None,
+        }
+    }
+
+    /// As the polling tools and the command line name it.
+    pub fn status(&self) -> &'static str {
+        match self {
+            Self::Completed => "completed",
+            Self::Cancelled => "cancelled",
+            _ => "failed",
+        }
+    }
+}
+
+impl Failure {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
+    }
+
+    /// `what` is the thing that took too long, such as "The call".
+    pub fn timeout(what: &str, limit: Duration) -> Self {
+        let limit = humantime::format_duration(limit);
+        Self::new(Reason::Timeout, format!("{what} passed its `timeout` of {limit} and was stopped"))
+    }
+
+    pub fn to_error(&self) -> RpcError {
+        RpcError::internal(&self.message).with_data(json!({ "reason": self.reason }))
+    }
+}
+
+impl Progress {
+    /// From the params of a progress notification.
+    pub fn read(params: &Object) -> Self {
+        let message = params.string("message").map(|message| shorten(&message, 1000));
+        Self { progress: params.decode("progress"), total: params.decode("total"), message }
+    }
+}
+
+/// At most `limit` characters, and an ellipsis where more were cut.
+pub(super) fn shorten(text: &str, limit: usize) -> String {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into(),
+    }
+}

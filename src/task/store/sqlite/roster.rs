@@ -1,0 +1,144 @@
+//! Which processes live on a SQLite store: each holds a lock on a file in a folder beside it.
+//! The system drops the lock when the process dies, and not when it only sleeps.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::os;
+use crate::protocol::json;
+use crate::task::{Presence, ProcessId};
+
+pub struct Roster {
+    pub process: ProcessId,
+    folder: PathBuf,
+    lock: Mutex<Option<File>>,
+    watcher: Mutex<Option<RecommendedWatcher>>,
+    changed: Arc<Notify>,
+}
+
+impl Roster {
+    pub fn beside(store: &Path, process: ProcessId) -> Self {
+        let (lock, watcher, changed) = Default::default();
+        Self { process, folder: store.with_added_extension("live"), lock, watcher, changed }
+    }
+
+    fn file(&self, process: ProcessId, extension: &str) -> PathBuf {
+        self.folder.join(format!("{process}.{extension}"))
+    }
+
+    /// Takes this process's lock, unless it has it.
+    pub fn enrol(&self) -> io::Result<()> {
+        let mut held = self.lock.lock();
+        if held.is_none() {
+            os::create_private_dir(&self.folder)?;
+            // Locked before it has its name, so that no one finds it unlocked.
+            let draft = self.file(self.process, "draft");
+            let lock = os::private_file().open(&draft)?;
+            lock.lock()?;
+            fs::rename(draft, self.file(self.process, "lock"))?;
+            *held = Some(lock);
+        }
+        Ok(())
+    }
+
+    pub fn describe(&self, presence: &Presence) -> io::Result<()> {
+        self.enrol()?;
+        let draft = self.file(self.process, "draft");
+        os::private_file().truncate(true).open(&draft)?.write_all(json::encode(presence).as_bytes())?;
+        fs::rename(draft, self.file(self.process, "json"))
+    }
+
+    pub fn leave(&self) -> io::Result<()> {
+        let _lock = self.lock.lock().take();
+        self.forget(self.process);
+        Ok(())
+    }
+
+    fn forget(&self, process: ProcessId) {
+        for extension in ["json", "draft", "lock"] {
+            let _ = fs::remove_file(self.file(process, extension));
+        }
+    }
+
+    pub fn is_alive(&self, process: ProcessId) -> io::Result<bool> {
+        match File::open(self.file(process, "lock")).map(|lock| lock.try_lock_shared()) {
+            Ok(Err(TryLockError::WouldBlock)) => Ok(true),
+            Ok(Ok(())) => {
+                self.forget(process);
+                Ok(false)
+            }
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(false),
+            Err(cause) | Ok(Err(TryLockError::Error(cause))) => Err(cause),
+        }
+    }
+
+    /// Also clears away the files of the dead.
+    pub fn living(&self) -> io::Result<Vec<Presence>> {
+        let files = match fs::read_dir(&self.folder) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            files => files?,
+        };
+        let mut living = Vec::new();
+        for file in files {
+            let name = file?.file_name();
+            let process = name.to_str().and_then(|name| name.strip_suffix(".lock")?.parse().ok());
+            if let Some(process) = process
+                && self.is_alive(process)?
+                && let Ok(text) = fs::read_to_string(self.file(process, "json"))
+            {
+                living.extend(serde_json::from_str::<Presence>(&text).ok());
+            }
+        }
+        Ok(living)
+    }
+
+    /// Waits to be the only process that is setting the store up.
+    pub fn take_turn(&self) -> io::Result<File> {
+        os::create_private_dir(&self.folder)?;
+        let (turn, start) = (os::private_file().open(self.folder.join("setup"))?, Instant::now());
+        loop {
+            match turn.try_lock() {
+                Ok(()) => return Ok(turn),
+                Err(TryLockError::WouldBlock) if start.elapsed() < Duration::from_secs(10) => {
+                    std::thread::sleep(Duration::from_millis(2));
+                }
+                Err(cause) => return Err(cause.into()),
+            }
+        }
+    }
+
+    /// Waits for a change in the folder. On Linux a death is one, as it closes a lock file.
+    /// Elsewhere a death is found when one of its tasks is read.
+    pub async fn departure(&self) {
+        self.watch();
+        self.changed.notified().await;
+        // The system reports the close just before it drops the lock.
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+
+    fn watch(&self) {
+        let mut slot = self.watcher.lock();
+        if slot.is_some() {
+            return;
+        }
+        let changed = self.changed.clone();
+        let on_event = move |event: notify::Result<notify::Event>| {
+            // Not the setup file, which each failed attempt to open the store touches.
+            if event.is_ok_and(|event| event.paths.iter().any(|path| path.extension().is_some())) {
+                changed.notify_one();
+            }
+        };
+        let config = notify::Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
+        *slot = RecommendedWatcher::new(on_event, config)
+            .and_then(|mut watcher| watcher.watch(&self.folder, RecursiveMode::NonRecursive).map(|()| watcher))
+            .inspect_err(|cause| tracing::debug!("can't watch {}: {cause}", self.folder.display()))
+            .ok();
+    }
+}

@@ -1,0 +1,224 @@
+//! The requests of one call on one connection. Dropping it cancels those still unanswered.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+use std::task::{self, Poll};
+
+use futures_channel::mpsc::{self, UnboundedReceiver};
+use futures_util::StreamExt;
+use smallvec::SmallVec;
+use tokio::task::AbortHandle;
+
+use super::connection::{Connection, Line, Wire};
+use super::{Fate, Loss, Party};
+use crate::protocol::json::{self, Edit, Object};
+use crate::protocol::{Era, IMPLEMENTATION, Notification, Profile, Request, Response, Revision, headers, meta};
+
+pub enum Event {
+    Reply(u32, Response),
+    Progress(Notification),
+    /// Any other notification, such as a log message.
+    Notice(Notification),
+    Question(Request),
+    /// The upstream cancelled its question with this id.
+    Withdrawn(String),
+    /// Of a `subscriptions/listen`.
+    Acknowledged,
+    Lost(Loss),
+}
+
+/// The id of one request: its exchange, and its turn in it. The first turn's id is a plain
+/// number, which is also the exchange's progress token.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Slot {
+    pub line: u64,
+    pub turn: u32,
+}
+
+impl Slot {
+    pub fn parse(id: &str) -> Option<Self> {
+        let id = id.trim_matches('"');
+        let (line, turn) = id.split_once('.').unwrap_or((id, "0"));
+        Some(Self { line: line.parse().ok()?, turn: turn.parse().ok()? })
+    }
+}
+
+impl fmt::Display for Slot {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.turn {
+            0 => self.line.fmt(out),
+            turn => write!(out, "\"{}.{turn}\"", self.line),
+        }
+    }
+}
+
+/// What `lro` adds to a request as it goes out.
+#[derive(Clone, Copy, Default)]
+pub struct Extras<'a> {
+    /// The era to write it for, where the handshake has not settled one.
+    pub era: Option<Era>,
+    pub profile: Option<&'a Profile>,
+    pub progress: bool,
+    pub edits: &'a [Edit<'a>],
+}
+
+pub struct Exchange {
+    pub connection: Arc<Connection>,
+    line: u64,
+    turns: u32,
+    events: UnboundedReceiver<Event>,
+    /// With the HTTP request that carries each.
+    unanswered: SmallVec<[(u32, Option<AbortHandle>); 1]>,
+}
+
+impl Exchange {
+    pub fn open(connection: &Arc<Connection>, party: Option<Party>) -> Self {
+        let (sender, events) = mpsc::unbounded();
+        let mut lines = connection.lines.lock();
+        lines.issued += 1;
+        let line = lines.issued;
+        lines.open.insert(line, Line { events: sender, party, remote_task: None });
+        Self { connection: connection.clone(), line, turns: 0, events, unanswered: SmallVec::new() }
+    }
+
+    /// One request of `lro`'s own, and its reply.
+    pub async fn ask(connection: &Arc<Connection>, method: &str, params: &str) -> Result<Response, Loss> {
+        let mut exchange = Self::open(connection, None);
+        exchange.send(&Request::new(method, params), Extras::default());
+        exchange.reply().await.map(|(_, response)| response)
+    }
+
+    pub fn era(&self) -> Era {
+        self.connection.revision.get().map_or(Era::Old, |revision| revision.era())
+    }
+
+    /// Lets messages that name the upstream's task find this exchange.
+    pub fn follow_task(&self, id: &str) {
+        if let Some(line) = self.connection.lines.lock().open.get_mut(&self.line) {
+            line.remote_task = Some(id.into());
+        }
+    }
+
+    /// Sends a request, and returns its turn.
+    pub fn send(&mut self, request: &Request, extras: Extras) -> u32 {
+        let slot = Slot { line: self.line, turn: self.turns };
+        self.turns += 1;
+        let (era, params) = (extras.era.unwrap_or_else(|| self.era()), request.params());
+        let dressed = self.dress(&params, era, extras);
+        let dressed = if dressed == params.text() { "" } else { &dressed };
+        let message = request.render(&slot.to_string(), dressed);
+        let connection = &self.connection;
+        let carrier = match &connection.wire {
+            _ if connection.is_closed() => Err("its connection is closed"),
+            Wire::Stdio(outbox) => outbox.send(message).then_some(None).ok_or("it has closed its stdin"),
+            Wire::Http(http) => {
+                let headers = if era == Era::New { self.headers(request, &params) } else { Vec::new() };
+                Ok(Some(http.post(connection, message, Some(slot), headers).abort_handle()))
+            }
+        };
+        match carrier {
+            Ok(carrier) => self.unanswered.push((slot.turn, carrier)),
+            Err(cause) => {
+                connection.deliver(self.line, Event::Lost(Loss { fate: Fate::NeverArrived, cause: cause.into() }));
+            }
+        }
+        slot.turn
+    }
+
+    /// Takes out what belongs to the host's side, and puts in what the upstream's era needs.
+    fn dress(&self, params: &Object, era: Era, extras: Extras) -> String {
+        let mut edits = SmallVec::<[Edit; 6]>::from_slice(extras.edits);
+        let host_only: &[_] = match era {
+            Era::Old => &["task", "requestState", "inputResponses"],
+            Era::New => &["task", "requestState"],
+        };
+        edits.extend(host_only.iter().map(|key| (*key, None)));
+
+        let mut token = itoa::Buffer::new();
+        let token = extras.progress.then(|| token.format(self.line));
+        let (mut version, mut info, mut capabilities, mut level) = (None, None, None, None);
+        if era == Era::New {
+            let nobody = Profile::default();
+            let hidden = self.connection.context.is_shared().then_some("roots");
+            version = Some(json::encode(Revision::NEWEST.as_str()));
+            info = Some(extras.profile.and_then(|profile| profile.info.as_deref()).unwrap_or(IMPLEMENTATION));
+            capabilities = Some(extras.profile.unwrap_or(&nobody).capabilities.for_upstream(true, hidden));
+            level = extras.profile.and_then(|profile| profile.log_level).map(json::encode);
+        }
+        params.edit_with_meta(
+            &edits,
+            &[
+                (meta::PROGRESS_TOKEN, token),
+                (meta::RELATED_TASK, None),
+                (meta::PROTOCOL_VERSION, version.as_deref()),
+                (meta::CLIENT_INFO, info),
+                (meta::CLIENT_CAPABILITIES, capabilities.as_deref()),
+                (meta::LOG_LEVEL, level.as_deref()),
+            ],
+        )
+    }
+
+    fn headers(&self, request: &Request, params: &Object) -> Vec<(String, String)> {
+        let name = headers::name_param(request.method()).and_then(|param| params.string(param));
+        let tools = self.connection.tools.load();
+        let tool = name.as_deref().filter(|_| request.method() == "tools/call").and_then(|name| tools.get(name));
+        let mirrored = tool.into_iter().flat_map(|tool| &tool.mirrors);
+        let arguments = params.get("arguments").unwrap_or("{}");
+        [
+            (headers::PROTOCOL_VERSION, Some(Cow::from(Revision::NEWEST.as_str()))),
+            (headers::METHOD, Some(request.method().into())),
+            (headers::NAME, name.clone()),
+        ]
+        .into_iter()
+        .chain(mirrored.map(|mirror| (mirror.header.as_str(), mirror.value(arguments))))
+        .filter_map(|(header, value)| Some((header.into(), headers::encode(&value?).into())))
+        .collect()
+    }
+
+    pub fn poll_event(&mut self, context: &mut task::Context) -> Poll<Event> {
+        // The sender lives in the connection until this is dropped, so the stream never ends.
+        let Some(event) = task::ready!(self.events.poll_next_unpin(context)) else { return Poll::Pending };
+        if let Event::Reply(turn, _) = &event {
+            self.unanswered.retain(|(open, _)| open != turn);
+        }
+        Poll::Ready(event)
+    }
+
+    pub async fn event(&mut self) -> Event {
+        std::future::poll_fn(|context| self.poll_event(context)).await
+    }
+
+    /// The next reply with its turn, passing over all else.
+    pub async fn reply(&mut self) -> Result<(u32, Response), Loss> {
+        loop {
+            match self.event().await {
+                Event::Reply(turn, response) => return Ok((turn, response)),
+                Event::Lost(loss) => return Err(loss),
+                _ => {}
+            }
+        }
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        self.connection.lines.lock().open.remove(&self.line);
+        // A handshake is never cancelled, and over new-era HTTP hanging up is the cancel.
+        let is_open = self.connection.revision.get().is_some() && !self.connection.is_closed();
+        let era = self.era();
+        for (turn, carrier) in self.unanswered.drain(..) {
+            if is_open && (era == Era::Old || carrier.is_none()) {
+                let id = Slot { line: self.line, turn }.to_string();
+                self.connection.tell(Notification::cancelled(&id, "The call is no longer wanted").render());
+            }
+            carrier.inspect(AbortHandle::abort);
+        }
+        // A reply that crossed the cancel may have started a task that no one will follow.
+        while let Ok(event) = self.events.try_recv() {
+            if let Event::Reply(_, response) = event {
+                super::native::cancel_if_task(&self.connection, &response);
+            }
+        }
+    }
+}
