@@ -1,7 +1,28 @@
+//! `lro` goes in front of any MCP server and turns its slow tool calls into tasks that can be
+//! polled, cancelled and found again.
+//!
+//! The program is the product: this library has no public items but [`main`]. Its modules are
+//! layers, each of which uses only those on lower lines:
+//!
+//! ```text
+//! cli                   one file a verb; the only place that prints
+//! app                   wires the rest together; owns start-up, logging and shutdown
+//! downstream   reload   hosts in, and each revision's wording | watch, diff, swap
+//! proxy                 one call's life: route, admit, run, race the clock, promote
+//! upstream     task     servers out, and their supervision | the state machine and its stores
+//! config                parse, check and resolve into an immutable value
+//! protocol     os       frames, ids, revisions, error codes | what differs between systems
+//! ```
+
+mod app;
+mod cli;
 mod config;
 mod downstream;
 mod os;
 mod protocol;
 mod proxy;
+mod reload;
 mod task;
 mod upstream;
+
+pub use cli::main;

@@ -60,10 +60,13 @@ pub enum Secrecy {
     Private,
 }
 
+/// Looks up an environment variable.
+pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
 pub struct Reader<'a> {
     pub source: &'a Source,
     pub needs: Needs,
-    variables: &'a dyn Fn(&str) -> Option<String>,
+    variables: Variables<'a>,
     pub diagnostics: Vec<Diagnostic>,
     pub secrets: Secrets,
     pub private_variables: Vec<String>,
@@ -72,7 +75,7 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(source: &'a Source, needs: Needs, variables: &'a dyn Fn(&str) -> Option<String>) -> Self {
+    pub fn new(source: &'a Source, needs: Needs, variables: Variables<'a>) -> Self {
         let (diagnostics, secrets, private_variables, unset) = Default::default();
         Self { source, needs, variables, diagnostics, secrets, private_variables, unset }
     }

@@ -20,6 +20,7 @@ use std::time::Duration;
 pub use arguments::ArgumentSchema;
 pub use diagnostic::{Diagnostic, Report, Severity, nearest};
 pub use keys::json_schema;
+pub use original::host_servers;
 use reqwest::header::HeaderMap;
 pub use rules::{Action, Fallback, Mode, OnDisconnect, OnInterrupt, RateLimit, RuleSet, Rules};
 pub use secrets::Secrets;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
 use super::field::Reader;
 use super::rules::{RuleTable, Selector, Setting};
@@ -61,8 +61,13 @@ fn entries(text: &str) -> Result<Vec<Entry<'_>>, Diagnostic> {
 
 fn is_host_config(text: &str) -> bool {
     let document: Value = jsonc_parser::parse_to_serde_value(text, &Default::default()).unwrap_or_default();
+    host_servers(&document).is_some()
+}
+
+/// The servers by name, if the document is a host's config.
+pub fn host_servers(document: &Value) -> Option<&Map<String, Value>> {
     let lists = [&document["mcpServers"], &document["servers"], &document["mcp"]["servers"]];
-    lists.iter().any(|list| list.is_object() && !list["enabled"].is_boolean())
+    lists.into_iter().filter(|list| !list["enabled"].is_boolean()).find_map(Value::as_object)
 }
 
 fn read_entry(text: &str, (key, item): &Entry, reader: &mut Reader) -> Option<Arc<RuleTable>> {

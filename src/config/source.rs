@@ -5,10 +5,10 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::field::Reader;
+use super::field::{Reader, Variables};
 use super::{
-    COMMAND_LINE_UPSTREAM, Config, Diagnostic, Launch, Program, Report, Severity, Transport, UpstreamConfig, original,
-    tables,
+    COMMAND_LINE_UPSTREAM, Config, Diagnostic, Launch, Program, Report, Severity, StoreConfig, Transport,
+    UpstreamConfig, original, tables,
 };
 
 const MAX_FILE: u64 = 4 * 1024 * 1024;
@@ -36,16 +36,34 @@ impl Source {
     }
 
     pub fn load(&self, needs: Needs) -> Result<Config, Report> {
-        let text = self.file.as_deref().map(read_text).transpose()?;
-        self.parse(text.as_deref(), needs, &|name| std::env::var(name).ok())
+        self.resolve(self.read()?.as_deref(), needs)
     }
 
-    pub(super) fn parse(
-        &self,
-        text: Option<&str>,
-        needs: Needs,
-        variables: &dyn Fn(&str) -> Option<String>,
-    ) -> Result<Config, Report> {
+    /// The file's text, if there is a file.
+    pub fn read(&self) -> Result<Option<String>, Report> {
+        self.file.as_deref().map(read_text).transpose()
+    }
+
+    pub fn resolve(&self, text: Option<&str>, needs: Needs) -> Result<Config, Report> {
+        self.parse(text, needs, &environment)
+    }
+
+    /// The store alone, even of a file that is broken elsewhere: that is when `lro status` is needed.
+    pub fn load_store(&self) -> Result<StoreConfig, Report> {
+        let text = self.read()?;
+        let Config { store, report, .. } = self.interpret(text.as_deref(), Needs::Store, &environment);
+        let opens_store = |line: &str| line.trim_start_matches(['[', ' ', '\t', '"']).starts_with("store");
+        let is_lost = store == StoreConfig::Default && text.unwrap_or_default().lines().any(opens_store);
+        if is_lost && report.has(Severity::Error) { Err(report) } else { Ok(store) }
+    }
+
+    pub(super) fn parse(&self, text: Option<&str>, needs: Needs, variables: Variables) -> Result<Config, Report> {
+        let config = self.interpret(text, needs, variables);
+        if config.report.has(Severity::Error) { Err(config.report) } else { Ok(config) }
+    }
+
+    /// As much of the config as can be read, with the errors in its report.
+    fn interpret(&self, text: Option<&str>, needs: Needs, variables: Variables) -> Config {
         let mut reader = Reader::new(self, needs, variables);
         let mut config = match text {
             None => Config::default(),
@@ -62,10 +80,7 @@ impl Source {
         let path = self.file.as_deref().map(|file| file.display().to_string()).unwrap_or_default();
         let text = secrets.blank_out(text.unwrap_or_default()).into();
         let report = Report { path: path.into(), text, diagnostics };
-        match report.has(Severity::Error) {
-            true => Err(report),
-            false => Ok(Config { secrets, private_variables, report, ..config }),
-        }
+        Config { secrets, private_variables, report, ..config }
     }
 
     /// The program of the command line.
@@ -98,6 +113,10 @@ impl Source {
         let file = self.absolute_file().unwrap_or_default();
         file.parent().unwrap_or(Path::new("")).join(path).components().collect()
     }
+}
+
+fn environment(name: &str) -> Option<String> {
+    std::env::var(name).ok()
 }
 
 /// The text of a config file, without a byte-order mark.

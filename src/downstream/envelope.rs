@@ -4,7 +4,7 @@
 use crate::protocol::Response;
 use crate::protocol::json::{self, Builder, Object};
 use crate::proxy::CHECK_TOOL;
-use crate::task::{Ending, Task, Wait};
+use crate::task::{Ending, Outcome, Task, Wait};
 
 /// Longer text would become one escaped line that hosts can't page through.
 const LONGEST_INLINE: usize = 16 * 1000;
@@ -50,14 +50,36 @@ pub fn summary(task: &Task) -> Builder {
     }
 }
 
+/// For the command line: one object, with the whole result in it.
+pub fn whole(task: &Task) -> String {
+    whole_fields(task).end()
+}
+
+pub fn whole_fields(task: &Task) -> Builder {
+    of(task, Reader::Program).into_one()
+}
+
+/// Like [`whole`], for a call that never became a task.
+pub fn of_call(outcome: &Outcome) -> String {
+    let ending = Ending::of(outcome);
+    let head = json::build().put("status", ending.status());
+    match outcome {
+        Outcome::Reply(reply) => with_reply(head, reply, Reader::Program).into_one().end(),
+        Outcome::Failed(_) | Outcome::Cancelled => head.maybe("error", ending.cause()).end(),
+    }
+}
+
+impl Envelope<'_> {
+    fn into_one(self) -> Builder {
+        let blocks = (!self.blocks.is_empty()).then(|| json::join(self.blocks));
+        self.fields.raw("content", blocks.as_deref())
+    }
+}
+
 pub fn of(task: &Task, reader: Reader) -> Envelope<'_> {
     let head = || json::build().put("status", status(task)).put("task_id", task.id);
     let fields = match (&task.reply, reader) {
-        (Some(reply), _) if !reply.is_error() => return with_result(head(), reply, reader),
-        (Some(reply), _) => {
-            let error = reply.fields();
-            head().put("error", reply.error_message()).raw("code", error.get("code")).raw("data", error.raw("data"))
-        }
+        (Some(reply), _) => return with_reply(head(), reply, reader),
         (None, Reader::Model { checks }) if !task.has_ended() => summary(task).put("next", advice(task, checks)),
         (None, _) => summary(task),
     };
@@ -83,6 +105,15 @@ fn advice(task: &Task, checks: u64) -> String {
         }
         _ => format!("Call {check} to wait for the result."),
     }
+}
+
+fn with_reply<'a>(fields: Builder, reply: &'a Response, reader: Reader) -> Envelope<'a> {
+    if !reply.is_error() {
+        return with_result(fields, reply, reader);
+    }
+    let error = reply.fields();
+    let fields = fields.put("error", reply.error_message()).raw("code", error.get("code"));
+    Envelope { fields: fields.raw("data", error.raw("data")), blocks: Vec::new() }
 }
 
 fn with_result<'a>(fields: Builder, reply: &'a Response, reader: Reader) -> Envelope<'a> {
@@ -140,7 +171,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::task::{Event, Outcome, ProcessId, Report, Time, fixtures};
+    use crate::task::{Event, ProcessId, Report, Time, fixtures};
 
     /// The envelope less its id and status, and the blocks after it.
     fn shown(result: Value) -> Value {

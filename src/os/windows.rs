@@ -83,6 +83,11 @@ pub fn user_id() -> String {
     std::env::var("USERNAME").unwrap_or_default()
 }
 
+/// For a task's history.
+pub fn user_name() -> String {
+    format!("{}@{}", user_id(), host_name())
+}
+
 pub fn host_name() -> String {
     std::env::var("COMPUTERNAME").unwrap_or_default()
 }

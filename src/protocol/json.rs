@@ -48,10 +48,6 @@ impl<'a> Object<'a> {
         self.members.iter().map(|(key, value)| (key.as_ref(), *value))
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.members.is_empty()
-    }
-
     /// The JSON text of a member. Of duplicates the last counts, as in most parsers.
     pub fn raw(&self, key: &str) -> Option<&'a str> {
         self.members.iter().rev().find(|(name, _)| name == key).map(|(_, value)| *value)
@@ -232,6 +228,27 @@ pub fn canonical(text: &str) -> String {
             }
             Some(b'[') => join(array(text).into_iter().flatten().map(|v| write(v, depth + 1))),
             _ => string(text).map_or_else(|| text.into(), encode),
+        }
+    }
+    write(text.trim_ascii(), 0)
+}
+
+/// The same value over indented lines. Strings and numbers keep their bytes.
+pub fn pretty(text: &str) -> String {
+    fn write(text: &str, depth: usize) -> String {
+        let (brackets, lines): (_, Vec<_>) = match text.as_bytes().first() {
+            _ if depth == 32 => return text.into(),
+            Some(b'{') => {
+                let line = |(key, value)| format!("{}: {}", encode(key), write(value, depth + 1));
+                (['{', '}'], Object::of(text).iter().map(line).collect())
+            }
+            Some(b'[') => (['[', ']'], array(text).into_iter().flatten().map(|item| write(item, depth + 1)).collect()),
+            _ => return text.into(),
+        };
+        let ([open, close], indent) = (brackets, "  ".repeat(depth));
+        match lines.is_empty() {
+            true => text.into(),
+            false => format!("{open}\n{indent}  {}\n{indent}{close}", lines.join(&format!(",\n{indent}  "))),
         }
     }
     write(text.trim_ascii(), 0)

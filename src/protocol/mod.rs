@@ -13,6 +13,7 @@ mod outbox;
 mod revision;
 mod salvage;
 pub mod strict;
+pub mod tls;
 
 pub use client::{Capabilities, Level, Profile};
 pub use error::{RpcError, code};

@@ -143,7 +143,7 @@ impl Catalog {
                 }
                 match self.lists[kind as usize].entry(key) {
                     Entry::Vacant(free) => {
-                        drop(free.insert(Listed { upstream: index, own_key: item.key.clone(), json }))
+                        free.insert(Listed { upstream: index, own_key: item.key.clone(), json });
                     }
                     Entry::Occupied(taken) => {
                         let (key, first) = (taken.key(), &upstreams[taken.get().upstream].name);

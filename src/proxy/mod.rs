@@ -156,6 +156,10 @@ impl Proxy {
         self.closing.load(Ordering::Relaxed)
     }
 
+    pub fn has_tasks(&self) -> bool {
+        self.runs.lock().values().any(|run| run.entry.task().listed)
+    }
+
     /// The stdio host has gone: tasks go on or are cancelled, and upstreams without any stop.
     pub fn lose_host(&self) {
         *self.host.lock() = None;

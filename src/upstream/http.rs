@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderValue, LOCATION};
 use reqwest::{Client, Method, RequestBuilder, StatusCode, redirect};
-use rustls_platform_verifier::ConfigVerifierExt;
+use rustls_platform_verifier::BuilderVerifierExt;
 use sse_stream::SseStream;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
@@ -17,7 +17,7 @@ use super::connection::{Connection, Wire};
 use super::exchange::{Event, Slot};
 use super::{Context, Fate, Loss};
 use crate::config::{Endpoint, Secrets};
-use crate::protocol::{Era, Message, Packet, Response, RpcError, headers};
+use crate::protocol::{Era, Message, Packet, Response, RpcError, headers, tls};
 
 /// Shorter than the 5 s after which Node closes an idle connection, so that no call is written
 /// to one just as it closes.
@@ -65,13 +65,10 @@ pub fn connect(name: &Arc<str>, endpoint: &Endpoint, context: &Arc<Context>) -> 
 }
 
 fn client(endpoint: &Endpoint) -> Result<Client, Box<dyn Error>> {
-    let _ = rustls::crypto::ring::default_provider().install_default();
     // Reading the system's certificates is slow, and fails where there are none.
     let mut tls = match endpoint.url.scheme() {
-        "https" => rustls::ClientConfig::with_platform_verifier()?,
-        _ => {
-            rustls::ClientConfig::builder().with_root_certificates(rustls::RootCertStore::empty()).with_no_client_auth()
-        }
+        "https" => tls::client()?.with_platform_verifier()?.with_no_client_auth(),
+        _ => tls::client()?.with_root_certificates(rustls::RootCertStore::empty()).with_no_client_auth(),
     };
     tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
     let origin = endpoint.url.origin();

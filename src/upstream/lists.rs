@@ -68,6 +68,11 @@ impl Offer {
         &self.lists[kind as usize].items
     }
 
+    /// Whether the upstream says that it has this list, and failed to give it.
+    pub fn lacks(&self, kind: ListKind) -> bool {
+        self.greeting.offers(kind) && self.lists[kind as usize].failed
+    }
+
     pub(super) fn has_same_items(&self, other: &Self) -> bool {
         self.lists.iter().zip(&other.lists).all(|(ours, theirs)| ours.items == theirs.items)
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use deadpool_postgres::{Manager, Pool};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{self, CryptoProvider};
+use rustls::crypto;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{CertificateError, DigitallySignedStruct, RootCertStore, SignatureScheme};
@@ -17,6 +17,7 @@ use tokio_postgres::{Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::config::Secrets;
+use crate::protocol::tls::{self, provider};
 use crate::task::store::{Result, StoreError, newer_format};
 
 const MIGRATIONS: [&str; 1] = [include_str!("001_tasks.sql")];
@@ -138,16 +139,8 @@ fn parse(url: &str) -> Fallible<(Config, MakeRustlsConnect)> {
     if config.get_application_name().is_none() {
         config.application_name("lro");
     }
-    let tls = rustls::ClientConfig::builder_with_provider(provider())
-        .with_safe_default_protocol_versions()?
-        .dangerous()
-        .with_custom_certificate_verifier(Arc::new(check))
-        .with_no_client_auth();
+    let tls = tls::client()?.dangerous().with_custom_certificate_verifier(Arc::new(check)).with_no_client_auth();
     Ok((config, MakeRustlsConnect::new(tls)))
-}
-
-fn provider() -> Arc<CryptoProvider> {
-    Arc::new(crypto::ring::default_provider())
 }
 
 fn roots(file: Option<&str>) -> Fallible<Arc<dyn ServerCertVerifier>> {

@@ -19,14 +19,16 @@ pub struct Roster {
     pub process: ProcessId,
     folder: PathBuf,
     lock: Mutex<Option<File>>,
+    /// Keeps a late description from bringing its files back.
+    has_left: Mutex<bool>,
     watcher: Mutex<Option<RecommendedWatcher>>,
     changed: Arc<Notify>,
 }
 
 impl Roster {
     pub fn beside(store: &Path, process: ProcessId) -> Self {
-        let (lock, watcher, changed) = Default::default();
-        Self { process, folder: store.with_added_extension("live"), lock, watcher, changed }
+        let (lock, has_left, watcher, changed) = Default::default();
+        Self { process, folder: store.with_added_extension("live"), lock, has_left, watcher, changed }
     }
 
     fn file(&self, process: ProcessId, extension: &str) -> PathBuf {
@@ -49,6 +51,10 @@ impl Roster {
     }
 
     pub fn describe(&self, presence: &Presence) -> io::Result<()> {
+        let has_left = self.has_left.lock();
+        if *has_left {
+            return Ok(());
+        }
         self.enrol()?;
         let draft = self.file(self.process, "draft");
         os::private_file().truncate(true).open(&draft)?.write_all(json::encode(presence).as_bytes())?;
@@ -56,6 +62,7 @@ impl Roster {
     }
 
     pub fn leave(&self) -> io::Result<()> {
+        *self.has_left.lock() = true;
         let _lock = self.lock.lock().take();
         self.forget(self.process);
         Ok(())

@@ -1,0 +1,195 @@
+//! A running proxy with what goes with it: its store, its reloads, and its line in `lro status`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Notify, watch};
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Error, Log, Result, open_board};
+use crate::config::{Config, Needs, Source, StoreConfig};
+use crate::os::{self, Signal, Signals};
+use crate::protocol::ListKind;
+use crate::proxy::Proxy;
+use crate::reload::Reloader;
+use crate::task::{self, Presence, Time, UpstreamHealth};
+use crate::upstream::{Health, Upstream};
+
+/// How long a process that was told to exit waits for its last writes.
+const LAST_WRITES: Duration = Duration::from_secs(3);
+
+/// What a process is there for.
+#[derive(Clone, PartialEq)]
+pub enum Role {
+    Stdio,
+    /// At this URL.
+    Http(String),
+    Call,
+    /// Its starter has gone, and it finishes its tasks.
+    Background,
+}
+
+pub struct Instance {
+    pub proxy: Arc<Proxy>,
+    standing: watch::Sender<Standing>,
+    reload: Arc<Notify>,
+    announcer: AbortOnDropHandle<()>,
+}
+
+#[derive(Clone)]
+struct Standing {
+    role: Role,
+    loaded_at: Time,
+    reload_error: Option<String>,
+}
+
+impl Instance {
+    /// `text` is what `config` was read from.
+    pub async fn start(source: &Source, text: Option<String>, config: Config, role: Role, log: &Log) -> Result<Self> {
+        log.hide(&config.secrets);
+        if config.upstreams.is_empty() {
+            let advice = "add an [upstreams.NAME] table to the config, or give a server's command after `--`";
+            return Err(Error::Other(format!("there is no upstream: {advice}")));
+        }
+        if !matches!(role, Role::Http(_)) {
+            log_file(&config.store).into_iter().for_each(|file| log.keep_in(file));
+        }
+        config.report.log();
+        let board = open_board(&config.store).await?;
+        let proxy = Proxy::start(config, board.clone());
+        // Lets the upstreams' processes start before anything else takes time.
+        tokio::task::yield_now().await;
+
+        let needs = if role == Role::Call { Needs::Store } else { Needs::StoreAndServer };
+        let standing = watch::Sender::new(Standing { role, loaded_at: Time::now(), reload_error: None });
+        let config = source.absolute_file().map(|file| file.display().to_string());
+        let announcer = Announcer { proxy: proxy.clone(), standing: standing.subscribe(), config, log: log.clone() };
+        if board.store.cluster().is_some() {
+            // Without a lease, its first task would count as a dead process's.
+            board.store.announce(announcer.presence()).await?;
+        }
+        let (reload, told, log) = (Arc::<Notify>::default(), standing.clone(), log.clone());
+        let reloader = Reloader { source: source.clone(), needs, proxy: proxy.clone(), demand: reload.clone() };
+        tokio::spawn(reloader.run(text, move |loaded| {
+            told.send_modify(|standing| match loaded {
+                Ok(config) => {
+                    log.hide(&config.secrets);
+                    (standing.loaded_at, standing.reload_error) = (Time::now(), None);
+                }
+                Err(error) => standing.reload_error = Some(log.mask(&error)),
+            });
+        }));
+        tokio::spawn(board.sweep_forever());
+        Ok(Self { proxy, standing, reload, announcer: AbortOnDropHandle::new(tokio::spawn(announcer.run())) })
+    }
+
+    pub fn reload(&self) {
+        self.reload.notify_one();
+    }
+
+    /// Serves the signals that ask for a reload, until one asks to stop.
+    pub async fn stopped(&self, signals: &mut Signals) {
+        while signals.next().await == Signal::Reload {
+            self.reload();
+        }
+    }
+
+    pub fn go_to_background(&self) {
+        self.standing.send_modify(|standing| standing.role = Role::Background);
+    }
+
+    /// Lets the tasks run to their end, then leaves nothing behind.
+    pub async fn finish(&self) {
+        tokio::join!(self.proxy.idle(), self.proxy.stop_upstreams());
+        self.leave().await;
+    }
+
+    /// Hands over or ends the tasks now, then leaves nothing behind.
+    pub async fn abort(&self) {
+        self.proxy.drain();
+        self.proxy.interrupt_all();
+        let _ = timeout(LAST_WRITES, self.proxy.idle()).await;
+        self.leave().await;
+    }
+
+    async fn leave(&self) {
+        self.announcer.abort();
+        // A call that is still running would keep its upstream; the exit then kills both.
+        let _ = tokio::join!(self.proxy.board.store.leave(), timeout(LAST_WRITES, self.proxy.stop_upstreams()));
+    }
+}
+
+/// Beside a SQLite store, else in the state folder.
+fn log_file(store: &StoreConfig) -> Option<std::path::PathBuf> {
+    match store {
+        StoreConfig::Sqlite(path) => Some(path.with_file_name("lro.log")),
+        StoreConfig::Default | StoreConfig::Postgres(_) => Some(task::state_folder().ok()?.join("lro.log")),
+    }
+}
+
+struct Announcer {
+    proxy: Arc<Proxy>,
+    standing: watch::Receiver<Standing>,
+    config: Option<String>,
+    log: Log,
+}
+
+impl Announcer {
+    async fn run(mut self) {
+        let (mut swaps, mut shown, mut has_failed) = (self.proxy.swaps(), None, false);
+        loop {
+            let presence = self.presence();
+            if shown.as_ref() != Some(&presence) {
+                match self.proxy.board.store.announce(presence.clone()).await {
+                    Ok(()) => shown = Some(presence),
+                    Err(error) if !std::mem::replace(&mut has_failed, true) => tracing::error!("{error}"),
+                    Err(_) => {}
+                }
+            }
+            tokio::select! {
+                _ = swaps.changed() => {}
+                Ok(()) = self.standing.changed() => {}
+            }
+        }
+    }
+
+    fn presence(&self) -> Presence {
+        let Standing { role, loaded_at, reload_error } = self.standing.borrow().clone();
+        Presence {
+            id: self.proxy.board.process,
+            pid: std::process::id(),
+            host: os::host_name(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            serving: match role {
+                Role::Stdio => "stdio".into(),
+                Role::Http(url) => url,
+                Role::Call => "call".into(),
+                Role::Background => "background".into(),
+            },
+            config: self.config.clone(),
+            loaded_at: loaded_at.to_string(),
+            reload_error,
+            upstreams: self.proxy.snapshot().upstreams.iter().map(|upstream| self.health(upstream)).collect(),
+            log_file: self.log.file().map(|file| file.display().to_string()),
+        }
+    }
+
+    fn health(&self, upstream: &Upstream) -> UpstreamHealth {
+        let state = upstream.state();
+        UpstreamHealth {
+            name: upstream.name.to_string(),
+            state: match state.health {
+                Health::Starting => "starting",
+                Health::Ready => "ready",
+                Health::Down => "down",
+                Health::Unusable => "unusable",
+            }
+            .into(),
+            protocol: state.offer.as_ref().map(|offer| offer.greeting.revision.to_string()),
+            tools: state.offer.as_ref().map_or(0, |offer| offer.items(ListKind::Tools).len()),
+            restarts: state.restarts,
+            error: state.error.map(|error| self.log.mask(&error)),
+        }
+    }
+}

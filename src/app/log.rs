@@ -1,0 +1,190 @@
+//! The log: masked, free of control characters, and written by a thread of its own, so that a
+//! reader who never reads stalls nothing.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::config::Secrets;
+use crate::os;
+
+const DEFAULT_FILTER: &str = "warn,lro=info,audit=info,stderr=info";
+/// Lines past this many waiting ones are dropped, and counted.
+const QUEUE: usize = 2048;
+/// The file is moved aside at this size, over the one that was moved aside before.
+const LARGEST_FILE: u64 = 4 * 1024 * 1024;
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Clone, Default)]
+pub struct Log(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    secrets: Mutex<Secrets>,
+    file: OnceLock<PathBuf>,
+    /// What must come before a line on stderr.
+    lead: OnceLock<&'static str>,
+    /// The thread starts with the first line, since a process with threads can't detach.
+    queue: OnceLock<SyncSender<Item>>,
+    dropped: AtomicUsize,
+}
+
+enum Item {
+    Line(String),
+    Flush(SyncSender<()>),
+}
+
+impl Log {
+    pub fn install(format: LogFormat) -> Result<Self, String> {
+        let filter = std::env::var("LRO_LOG").ok().filter(|filter| !filter.is_empty());
+        let filter: Targets =
+            filter.as_deref().unwrap_or(DEFAULT_FILTER).parse().map_err(|cause| {
+                format!("LRO_LOG is not a filter ({cause}); try `debug`, `off` or `warn,audit=info`")
+            })?;
+        let log = Self::default();
+        let writer = log.clone();
+        let layer = tracing_subscriber::fmt::layer().with_writer(move || writer.clone());
+        let layer = match format {
+            LogFormat::Text => layer.boxed(),
+            LogFormat::Json => layer.json().flatten_event(true).boxed(),
+        };
+        tracing_subscriber::registry().with(layer).with(filter).try_init().map_err(|cause| cause.to_string())?;
+        Ok(log)
+    }
+
+    pub fn hide(&self, secrets: &Secrets) {
+        self.0.secrets.lock().extend(secrets);
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        self.0.secrets.lock().mask(text)
+    }
+
+    /// From now on, lines go to this file as well.
+    pub fn keep_in(&self, file: PathBuf) {
+        let _ = self.0.file.set(file);
+    }
+
+    pub fn file(&self) -> Option<&Path> {
+        self.0.file.get().map(PathBuf::as_path)
+    }
+
+    /// Has each line wipe out the spinner that it would otherwise be appended to.
+    pub fn share_terminal(&self) {
+        let _ = self.0.lead.set("\r\x1b[K");
+    }
+
+    /// Waits a moment for what was logged to be written.
+    pub fn flush(&self) {
+        let (written, wait) = mpsc::sync_channel(1);
+        if self.0.queue.get().is_some_and(|queue| queue.try_send(Item::Flush(written)).is_ok()) {
+            let _ = wait.recv_timeout(Duration::from_millis(200));
+        }
+    }
+
+    fn start(&self) -> SyncSender<Item> {
+        let ((queue, items), shared) = (mpsc::sync_channel(QUEUE), self.0.clone());
+        // If the thread can't start, the queue closes and there is no log.
+        let _ = std::thread::Builder::new().name("log".into()).spawn(move || shared.write_all(&items));
+        queue
+    }
+}
+
+/// The formatter writes each event in one piece.
+impl Write for Log {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        let line = escape_controls(&self.mask(String::from_utf8_lossy(event).trim_end()), &[]) + "\n";
+        if self.0.queue.get_or_init(|| self.start()).try_send(Item::Line(line)).is_err() {
+            self.0.dropped.fetch_add(1, Ordering::Relaxed);
+        }
+        Ok(event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Shared {
+    fn write_all(&self, items: &Receiver<Item>) {
+        while let Ok(first) = items.recv() {
+            let (mut text, mut flushes) = (String::new(), Vec::new());
+            for item in std::iter::once(first).chain(items.try_iter().take(64)) {
+                match item {
+                    Item::Line(line) => text += &line,
+                    Item::Flush(written) => flushes.push(written),
+                }
+            }
+            // There is nowhere to report a log that can't be written.
+            if !text.is_empty() {
+                let _ = self.file.get().map(|file| append(file, &text));
+                let _ = io::stderr().write_all([self.lead.get().unwrap_or(&""), &*text].concat().as_bytes());
+            }
+            drop(flushes);
+            if let dropped @ 1.. = self.dropped.swap(0, Ordering::Relaxed) {
+                tracing::warn!("{dropped} log lines were dropped, because stderr was not read in time");
+            }
+        }
+    }
+}
+
+/// Opened anew each time, since other processes share the file and may have moved it aside.
+fn append(path: &Path, text: &str) -> io::Result<()> {
+    path.parent().map(os::create_private_dir).transpose()?;
+    if path.metadata().is_ok_and(|file| file.len() + text.len() as u64 > LARGEST_FILE) {
+        std::fs::rename(path, path.with_added_extension("1"))?;
+    }
+    os::private_file().append(true).open(path)?.write_all(text.as_bytes())
+}
+
+/// Writes what could drive a terminal, or reorder what it shows, the way JSON escapes it.
+pub fn escape_controls(text: &str, except: &[char]) -> String {
+    let mut out = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            _ if except.contains(&character) => out.push(character),
+            '\n' => out.push_str("\\n"),
+            '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                let _ = write!(out, "\\u{:04x}", u32::from(character));
+            }
+            _ => out.push(character),
+        }
+    }
+    out
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_file_and_its_predecessor_stay_within_their_size() {
+        let folder = tempfile::tempdir().unwrap();
+        let (file, text) = (folder.path().join("lro.log"), "x".repeat(1 << 20));
+        (0..13).for_each(|_| append(&file, &text).unwrap());
+        let sizes = std::fs::read_dir(&folder).unwrap().map(|file| file.unwrap().metadata().unwrap().len());
+        assert_eq!(sizes.sum::<u64>(), LARGEST_FILE + (1 << 20));
+    }
+
+    #[test]
+    fn escaped_json_is_the_same_json() {
+        let text = "\"a\u{9b}31m\u{7f}\u{202e}\"";
+        let escaped = escape_controls(text, &[]);
+        assert!(escaped.is_ascii() && !escaped.contains(char::is_control));
+        assert_eq!(serde_json::from_str::<String>(&escaped).unwrap(), text.trim_matches('"'));
+    }
+}

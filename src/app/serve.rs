@@ -1,0 +1,124 @@
+//! The life of a serving process, on stdio or on HTTP.
+
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::time::timeout;
+
+use super::{Error, Instance, Process, Result, Role, block_on, local_caller};
+use crate::config::{Config, Needs, Source};
+use crate::downstream::{self, Service};
+use crate::os::{self, Signal, Signals};
+use crate::task::Caller;
+use crate::upstream::Health;
+
+/// With no task to finish, the host's process lasts this long at most for the upstreams to exit.
+const LINGER: Duration = Duration::from_millis(200);
+
+pub fn serve(source: &Source, listen: Option<String>, process: &mut Process) -> Result<()> {
+    let text = source.read()?;
+    let config = source.resolve(text.as_deref(), Needs::StoreAndServer)?;
+    match listen.or(config.server.listen.clone()) {
+        Some(listen) => block_on(serve_http(source, text, config, listen, process)),
+        None => {
+            process.detach()?;
+            block_on(serve_stdio(source, text, config, process))
+        }
+    }
+}
+
+async fn serve_stdio(source: &Source, text: Option<String>, config: Config, process: &mut Process) -> Result<()> {
+    let (mut own_signals, mut front_signals) = (Signals::new()?, process.front_signals()?);
+    let instance = Instance::start(source, text, config, Role::Stdio, &process.log).await?;
+    check_command(source, &instance).await?;
+    let (proxy, caller) = (&instance.proxy, local_caller(source));
+    let own = caller.clone();
+    tokio::spawn(proxy.clone().take_over_forever(move |caller| *caller == own));
+
+    let life = async {
+        let front_gone = async {
+            // With no file to reload, a hang-up means what it does to any other server.
+            while front_signals().await == Signal::Reload && source.file.is_some() {
+                instance.reload();
+            }
+        };
+        downstream::stdio::serve(&Service::new(proxy.clone()), caller, os::stdio()?, front_gone).await;
+        proxy.lose_host();
+        let mut finish = std::pin::pin!(instance.finish());
+        if proxy.has_tasks() || timeout(LINGER, &mut finish).await.is_err() {
+            instance.go_to_background();
+            process.release(0);
+            finish.await;
+        }
+        Ok(())
+    };
+    tokio::select! {
+        ended = life => return ended,
+        () = instance.stopped(&mut own_signals) => {}
+    }
+    instance.abort().await;
+    Ok(())
+}
+
+async fn serve_http(
+    source: &Source,
+    text: Option<String>,
+    config: Config,
+    listen: String,
+    process: &Process,
+) -> Result<()> {
+    os::raise_descriptor_limit();
+    let mut signals = Signals::new()?;
+    let listener = bind(&listen, &config).await?;
+    let url = format!("http://{}/mcp", listener.local_addr()?);
+    let instance = Instance::start(source, text, config, Role::Http(url.clone()), &process.log).await?;
+    check_command(source, &instance).await?;
+    tokio::spawn(instance.proxy.clone().take_over_forever(|caller| !matches!(caller, Caller::Local(_))));
+    tracing::info!("listening on {url}");
+
+    let (service, stop) = (Service::new(instance.proxy.clone()), tokio_util::sync::CancellationToken::new());
+    // A second signal cuts the drain short.
+    let stopped_twice = async {
+        instance.stopped(&mut signals).await;
+        stop.cancel();
+        instance.stopped(&mut signals).await;
+    };
+    tokio::select! {
+        served = downstream::http::serve(&service, listener, listen, stop.cancelled()) => served?,
+        () = stopped_twice => {}
+    }
+    instance.abort().await;
+    Ok(())
+}
+
+async fn bind(listen: &str, config: &Config) -> Result<TcpListener> {
+    let refuse = |cause: &dyn std::fmt::Display| Error::Other(format!("can't listen on {listen}: {cause}"));
+    let addresses = tokio::net::lookup_host(listen).await;
+    let mut addresses = addresses.map_err(|cause| refuse(&format!("{cause}; write it like 127.0.0.1:8080")))?;
+    let address = addresses.next().ok_or_else(|| refuse(&"it has no address"))?;
+    if !address.ip().is_loopback() && config.server.tokens.is_empty() && !config.server.allow_anonymous {
+        return Err(refuse(
+            &"anyone on the network could call your tools. Add [server.tokens], \
+              listen on 127.0.0.1, or set [server] allow_anonymous = true",
+        ));
+    }
+    let open = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+        // On Windows this option would let a second server take the port.
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(address)?;
+        socket.listen(4096)
+    };
+    open().map_err(|cause| refuse(&format!("{cause}; choose another address, or port 0 for any free one")))
+}
+
+/// No edit can mend a command line, so a lone server that can't be run is a start-up error.
+async fn check_command(source: &Source, instance: &Instance) -> Result<()> {
+    let problem = match &instance.proxy.snapshot().upstreams[..] {
+        [sole] if !source.command.is_empty() && sole.state().health == Health::Unusable => sole.state().error,
+        _ => None,
+    };
+    let Some(problem) = problem else { return Ok(()) };
+    instance.abort().await;
+    Err(Error::Other(problem))
+}

@@ -1,0 +1,199 @@
+//! `lro call`
+
+mod arguments;
+mod question;
+
+use std::io::IsTerminal;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arguments::Arguments;
+use clap::Args;
+use tokio::time::Instant;
+
+use super::spinner::Spinner;
+use super::{Exit, options, output};
+use crate::app::{self, Error, Instance, Process, Result, Role};
+use crate::config::{Needs, Source};
+use crate::downstream::envelope;
+use crate::os::{self, Signals};
+use crate::protocol::json::{self, Object};
+use crate::protocol::{Capabilities, Notification, Profile, Request, Revision};
+use crate::proxy::{self, CANCEL_TOOL, CHECK_TOOL, Handoff, Listener, Proxy, Started, Step};
+use crate::task::{Entry, Event, Outcome, Progress, Task};
+use crate::upstream::Introduction;
+
+/// Call a tool through the proxy, and wait for its result. Ctrl-C cancels
+#[derive(Args)]
+#[command(after_help = "Examples:
+  lro call build seconds=5
+  lro call search '{\"query\": \"rust\"}' --json -- npx -y some-server
+  lro call build seconds=600 --detach")]
+pub struct Call {
+    /// The tool, by the name that a host sees
+    tool: String,
+    /// KEY=VALUE pairs, or one JSON object. A VALUE is JSON unless it isn't, or the tool wants a string
+    #[arg(value_name = "KEY=VALUE|JSON")]
+    arguments: Vec<String>,
+    /// Make a task in any mode, print its id and return
+    #[arg(long)]
+    detach: bool,
+    /// Print the envelope, with the whole result
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    upstreams: options::Upstreams,
+}
+
+/// The one call of this process.
+struct Client {
+    tool: String,
+    arguments: Arguments,
+    profile: Profile,
+    source: Source,
+    spinner: Arc<Spinner>,
+    is_detached: bool,
+}
+
+enum Answer {
+    Ended(Outcome),
+    Handle(Arc<Entry>),
+}
+
+impl Call {
+    pub fn run(self, process: &mut Process) -> Result<Exit> {
+        let arguments = match Arguments::parse(&self.arguments) {
+            Ok(arguments) => arguments,
+            Err(problem) => {
+                output::error(&problem);
+                return Ok(Exit::Usage);
+            }
+        };
+        if [CHECK_TOOL, CANCEL_TOOL].contains(&&*self.tool) {
+            return Err(Error::Other("on the command line, `lro tasks` does that tool's job".into()));
+        }
+        let source = self.upstreams.source();
+        let text = source.read()?;
+        let config = source.resolve(text.as_deref(), Needs::Store)?;
+        if self.detach {
+            process.detach()?;
+        }
+        app::block_on(async {
+            let (mut signals, mut front_signals) = (Signals::new()?, process.front_signals()?);
+            let instance = Instance::start(&source, text, config, Role::Call, &process.log).await?;
+            let client = Client::new(self.tool, arguments, source, self.detach);
+            if client.spinner.is_live() {
+                process.log.share_terminal();
+            }
+            let answer = tokio::select! {
+                answer = client.call(&instance.proxy) => answer,
+                _ = signals.next() => Ok(Answer::Ended(Outcome::Cancelled)),
+                _ = front_signals() => Ok(Answer::Ended(Outcome::Cancelled)),
+            };
+            let envelope = match answer {
+                Ok(Answer::Handle(entry)) if self.detach => {
+                    client.spinner.clear();
+                    let task = entry.task();
+                    drop(entry);
+                    return detach(&task, self.json, &instance, signals, process).await;
+                }
+                Ok(Answer::Handle(entry)) => client.wait(&entry, &mut signals).await.map(|task| envelope::whole(&task)),
+                Ok(Answer::Ended(outcome)) => Ok(envelope::of_call(&outcome)),
+                Err(error) => Err(error),
+            };
+            client.spinner.clear();
+            process.log.flush();
+            let exit = envelope.and_then(|envelope| Ok(output::outcome(&envelope, self.json)?));
+            instance.abort().await;
+            exit
+        })
+    }
+}
+
+async fn detach(
+    task: &Task,
+    json: bool,
+    instance: &Instance,
+    mut signals: Signals,
+    process: &mut Process,
+) -> Result<Exit> {
+    // The task runs whether or not anyone reads its id.
+    let _ = if json { output::json(&envelope::summary(task).end()) } else { output::line(&task.id.to_string()) };
+    instance.go_to_background();
+    process.release(Exit::Success as u8);
+    tokio::select! {
+        () = instance.finish() => {}
+        () = instance.stopped(&mut signals) => instance.abort().await,
+    }
+    Ok(Exit::Success)
+}
+
+impl Client {
+    fn new(tool: String, arguments: Arguments, source: Source, is_detached: bool) -> Self {
+        let can_answer = !is_detached && std::io::stdin().is_terminal();
+        let capabilities = if can_answer { r#"{"elicitation":{"form":{},"url":{}}}"# } else { "{}" };
+        let profile = Profile { capabilities: Capabilities::new(capabilities), ..Profile::default() };
+        let spinner = Arc::new(Spinner::start(&tool, Duration::ZERO));
+        Self { tool, arguments, profile, source, spinner, is_detached }
+    }
+
+    async fn call(&self, proxy: &Arc<Proxy>) -> Result<Answer> {
+        let (revision, profile) = (Revision::NEWEST_OLD, self.profile.clone());
+        proxy.introduce(Introduction::Host { revision, profile, initialize: None });
+        // How a value is read depends on the tool's schema, so its upstream is waited for.
+        let mut swaps = proxy.swaps();
+        while !(proxy.snapshot().is_settled() || proxy.snapshot().catalog.tools.contains_key(&*self.tool)) {
+            let _ = swaps.changed().await;
+        }
+        let (named, arrived) = (json::build().put("name", &self.tool).end(), Instant::now());
+        let routed = proxy.route_tool(&Object::of(&*named), arrived).await;
+        let routed = routed.map_err(|error| Error::Other(error.message))?;
+        let arguments = self.arguments.for_tool(routed.route.definition.as_deref());
+        let request = Request::new("tools/call", &Object::of(&*named).edit(&[("arguments", Some(&arguments))]));
+
+        let handoff = if self.is_detached { Handoff::Now } else { Handoff::by(&routed.route.rules) };
+        let (caller, profile, listener) = (app::local_caller(&self.source), self.profile.clone(), self.spinner.clone());
+        let (party, wants_progress) = (proxy::party_of(&caller), !self.is_detached);
+        let call = proxy::Call { caller, party, profile, request, arrived, wants_progress, listener };
+        let mut attendance = match proxy.call(routed, call, handoff).await {
+            Ok(Started::Running(attendance)) => attendance,
+            Ok(Started::Ended(outcome)) => return Ok(Answer::Ended(outcome)),
+            Err(refusal) => return Ok(Answer::Ended(Outcome::Failed(refusal.to_failure()))),
+        };
+        loop {
+            return Ok(match attendance.step().await {
+                Step::Ended(outcome) => Answer::Ended(outcome),
+                Step::Refused(refusal) => Answer::Ended(Outcome::Failed(refusal.to_failure())),
+                Step::Handle(_) => Answer::Handle(attendance.entry.clone()),
+                Step::Asked => {
+                    question::answer(&attendance.entry, &self.spinner).await?;
+                    continue;
+                }
+            });
+        }
+    }
+
+    async fn wait(&self, entry: &Entry, signals: &mut Signals) -> Result<Arc<Task>> {
+        let (cyan, after) = (output::CYAN, output::duration(entry.task().elapsed()));
+        self.spinner.pause(|| output::note(&format!("{cyan}⟳{cyan:#} promoted to task {} after {after}", entry.id)));
+        let follow = async {
+            while !self.spinner.follow(entry, |task| task.has_ended() || task.needs_input()).await.has_ended() {
+                question::answer(entry, &self.spinner).await?;
+            }
+            Result::Ok(())
+        };
+        tokio::select! {
+            ended = follow => ended?,
+            _ = signals.next() => drop(entry.update(Event::Cancel { by: os::user_name() }).await?),
+        }
+        Ok(entry.task())
+    }
+}
+
+impl Listener for Spinner {
+    fn hear(&self, notification: &Notification) {
+        if notification.method() == "notifications/progress" {
+            self.show(&Progress::read(&notification.params()));
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Turns one server of a host's config into an upstream.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::{key, quoted};
+
+/// The table, or why there can be none.
+pub fn upstream(name: &str, server: &Value) -> Result<String, &'static str> {
+    let mut lines = vec![format!("[upstreams.{}]", key(name))];
+    let url = ["url", "serverUrl", "httpUrl"].iter().find_map(|key| server[key].as_str());
+    match (command_line(server)?.split_first(), url) {
+        (Some((command, args)), _) => {
+            lines.push(format!("command = {}", text(command)));
+            let args: Vec<_> = args.iter().map(text).collect();
+            lines.extend((!args.is_empty()).then(|| format!("args = [{}]", args.join(", "))));
+            lines.extend(server.get("cwd").filter(|cwd| cwd.is_string()).map(|cwd| format!("cwd = {}", text(cwd))));
+            lines.extend(entries("env", &server["env"]));
+        }
+        (None, Some(url)) => {
+            lines.push(format!("url = {}", text(&url.into())));
+            lines.extend(entries("headers", &server["headers"]));
+        }
+        (None, None) => return Err("it has no `command` and no `url`"),
+    }
+    if server["type"] == "sse" {
+        lines.push("# This was an HTTP+SSE address. lro needs the server's Streamable HTTP one, often /mcp.".into());
+    }
+    if server.get("envFile").is_some() {
+        lines.push("# lro reads no envFile: add its variables under `env`.".into());
+    }
+    if server["disabled"] == true || server["enabled"] == false {
+        lines.push("enabled = false".into());
+    }
+    Ok(lines.join("\n") + "\n")
+}
+
+/// The server's own command, also where `lro` wraps it already.
+fn command_line(server: &Value) -> Result<Vec<Value>, &'static str> {
+    let Some(command) = server["command"].as_str() else { return Ok(Vec::new()) };
+    let args = server["args"].as_array().map(Vec::as_slice).unwrap_or_default();
+    let is_lro = Path::new(command).file_stem().is_some_and(|name| name == "lro");
+    match args.iter().position(|arg| arg == "--") {
+        Some(dashes) if is_lro => Ok(args[dashes + 1..].into()),
+        None if is_lro && args.first().is_some_and(|verb| verb == "serve") => Err("it is lro itself"),
+        _ => Ok([&[command.into()], args].concat()),
+    }
+}
+
+fn entries<'a>(table: &'a str, values: &'a Value) -> impl Iterator<Item = String> {
+    let values = values.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    values.map(move |(name, value)| format!("{table}.{} = {}", key(name), text(value)))
+}
+
+/// A TOML string in which the host's variables are `lro`'s.
+fn text(value: &Value) -> String {
+    let value = value.as_str().map_or_else(|| value.to_string(), String::from);
+    let mut pieces = value.split("${");
+    let start = pieces.next().unwrap_or_default().to_string();
+    let reference = |piece: &str| {
+        let (inner, after) = piece.split_once('}')?;
+        let variable = match inner.split_once(':') {
+            Some(("env", name)) => name.into(),
+            Some(("input", name)) => name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_"),
+            _ if inner == "workspaceFolder" => return Some(format!(".{after}")),
+            _ if inner == "userHome" => "HOME".into(),
+            _ => inner.to_string(),
+        };
+        let name = variable.split(":-").next().filter(|name| !name.is_empty())?;
+        name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_').then(|| format!("${{{variable}}}{after}"))
+    };
+    quoted(&pieces.fold(start, |all, piece| all + &reference(piece).unwrap_or_else(|| format!("$${{{piece}"))))
+}

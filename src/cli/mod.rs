@@ -1,0 +1,151 @@
+//! The command line: one file a verb, and the only place that prints.
+
+mod call;
+mod demo;
+mod init;
+mod options;
+mod output;
+mod serve;
+mod spinner;
+mod status;
+mod tasks;
+mod tools;
+mod validate;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::app::{Error, Log, LogFormat, Process, Result};
+use crate::config;
+
+const EXAMPLES: &str = "\
+Examples:
+  lro serve -- npx -y some-server     Wrap one server
+  lro serve -c lro.toml               Serve a config, and follow its edits
+  lro config.json npx -y some-server  The same as: lro serve -c config.json -- npx -y some-server
+  lro tasks list                      See what is running";
+
+/// Turns any MCP server's slow tool calls into tasks that can be polled, cancelled and found again
+#[derive(Parser)]
+#[command(name = "lro", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    verb: Verb,
+    /// How log lines are written. LRO_LOG chooses which, as in LRO_LOG=debug
+    #[arg(long, global = true, value_enum, default_value_t, value_name = "FORMAT", display_order = 100)]
+    log_format: LogFormat,
+}
+
+#[derive(Subcommand)]
+enum Verb {
+    Serve(serve::Serve),
+    Validate(validate::Validate),
+    Tools(tools::Tools),
+    Call(call::Call),
+    Tasks(tasks::Tasks),
+    Status(status::Status),
+    Init(init::Init),
+    /// Print the JSON Schema of lro.toml, for editors
+    #[command(after_help = "Example:\n  lro schema > lro.schema.json")]
+    Schema,
+    /// Print completions for a shell
+    #[command(after_help = "Example:\n  lro completions zsh > ~/.zfunc/_lro")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+    /// Run a small MCP server with fast, slow, failing and question-asking tools
+    #[command(after_help = "Example:\n  lro call build seconds=3 -- lro demo")]
+    Demo,
+}
+
+/// How a command ends when it has said all that there is to say.
+#[derive(Clone, Copy, PartialEq)]
+enum Exit {
+    Success = 0,
+    Failure = 1,
+    Usage = 2,
+}
+
+impl Exit {
+    fn success_if(condition: bool) -> Self {
+        if condition { Self::Success } else { Self::Failure }
+    }
+}
+
+/// Runs `lro` with this process's arguments. It may fork, so call it before starting any thread.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse_from(expand_original_form(std::env::args_os().collect()));
+    let mut process = match Log::install(cli.log_format) {
+        Ok(log) => Process::new(log),
+        Err(problem) => {
+            output::error(&problem);
+            return ExitCode::from(Exit::Usage as u8);
+        }
+    };
+    let exit = cli.verb.run(&mut process).unwrap_or_else(|error| {
+        process.log.flush();
+        match (error, cli.log_format) {
+            // The reader has all that it wants, as `head` does.
+            (Error::Io(cause), _) if cause.kind() == std::io::ErrorKind::BrokenPipe => return Exit::Success,
+            (error, LogFormat::Json) => tracing::error!("{error}"),
+            (Error::Config(report), LogFormat::Text) => output::report(&report),
+            (error, LogFormat::Text) => output::error(&process.log.mask(&error.to_string())),
+        }
+        Exit::Failure
+    });
+    process.release(exit as u8);
+    ExitCode::from(exit as u8)
+}
+
+impl Verb {
+    fn run(self, process: &mut Process) -> Result<Exit> {
+        match self {
+            Self::Serve(serve) => return serve.run(process),
+            Self::Validate(validate) => return validate.run(&process.log),
+            Self::Tools(tools) => return tools.run(&process.log),
+            Self::Call(call) => return call.run(process),
+            Self::Tasks(tasks) => return tasks.run(),
+            Self::Status(status) => status.run()?,
+            Self::Init(init) => init.run()?,
+            Self::Demo => demo::run()?,
+            Self::Schema => output::json(&format!("{:#}", config::json_schema()))?,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "lro", &mut script);
+                output::line(String::from_utf8_lossy(&script).trim_end())?;
+            }
+        }
+        Ok(Exit::Success)
+    }
+}
+
+/// `lro FILE CMD…` is `lro serve -c FILE -- CMD…`. A word that is neither a verb nor like a file
+/// is left for the parser, which suggests the verb that was meant.
+fn expand_original_form(arguments: Vec<OsString>) -> Vec<OsString> {
+    let [program, file, command @ ..] = &arguments[..] else { return arguments };
+    let (word, path) = (file.to_string_lossy(), Path::new(file));
+    let is_verb = word.starts_with('-') || word == "help" || Verb::has_subcommand(&word);
+    if is_verb || !(path.is_file() || path.extension().is_some() || word.contains(std::path::is_separator)) {
+        return arguments;
+    }
+    let command = command.strip_prefix(&["--".into()]).unwrap_or(command);
+    [&[program.clone(), "serve".into(), "-c".into(), file.clone(), "--".into()], command].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_help_has_an_example() {
+        let mut commands = vec![Cli::command()];
+        while let Some(command) = commands.pop() {
+            let example = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(example.contains("\n  lro "), "{}", command.get_name());
+            commands.extend(command.get_subcommands().cloned());
+        }
+    }
+}

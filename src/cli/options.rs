@@ -1,0 +1,58 @@
+//! The options that several verbs share.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::Args;
+
+use crate::app::{self, Result};
+use crate::config::{Source, StoreConfig};
+use crate::task::Board;
+
+pub const DEFAULT_FILE: &str = "lro.toml";
+
+#[derive(Args)]
+pub struct Upstreams {
+    /// The config [default: $LRO_CONFIG, else ./lro.toml; none if there is a CMD]
+    #[arg(short, long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// A stdio server's command, which is one more upstream, named `default`
+    #[arg(last = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+impl Upstreams {
+    pub fn source(self) -> Source {
+        Source::new(self.config.or_else(|| self.command.is_empty().then(default_file)), self.command)
+    }
+}
+
+#[derive(Args)]
+pub struct Store {
+    /// The config whose store to use [default: $LRO_CONFIG, else ./lro.toml if it is there]
+    #[arg(short, long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// A SQLite file or a postgres:// URL, in place of the config's store
+    #[arg(long, global = true, value_name = "PATH|URL")]
+    store: Option<String>,
+}
+
+impl Store {
+    pub async fn open(&self) -> Result<Arc<Board>> {
+        let local = || Some(PathBuf::from(DEFAULT_FILE)).filter(|file| file.exists());
+        let store = match &self.store {
+            Some(location) => StoreConfig::named(location),
+            None => Source::new(self.config.clone().or_else(named_file).or_else(local), Vec::new()).load_store()?,
+        };
+        app::open_board(&store).await
+    }
+}
+
+pub fn default_file() -> PathBuf {
+    named_file().unwrap_or(DEFAULT_FILE.into())
+}
+
+fn named_file() -> Option<PathBuf> {
+    std::env::var_os("LRO_CONFIG").filter(|file| !file.is_empty()).map(PathBuf::from)
+}

@@ -1,0 +1,129 @@
+//! Printing. Colour reaches only a terminal, and other people's text is escaped before it.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+
+use super::Exit;
+use crate::app::escape_controls;
+use crate::config::Report;
+use crate::protocol::json::{self, Object};
+use crate::task::{Ending, Task};
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const CYAN: Style = AnsiColor::Cyan.on_default();
+
+/// Any text, on one line and in a style.
+pub fn paint(style: Style, text: &str) -> String {
+    format!("{style}{}{style:#}", escape_controls(text, &[]))
+}
+
+/// Any text, with its lines.
+pub fn block(text: &str) -> String {
+    escape_controls(&text.replace("\r\n", "\n"), &['\n', '\t'])
+}
+
+/// Prints what is safe already: `lro`'s own words, and what [`paint`] or [`block`] made.
+pub fn line(text: &str) -> io::Result<()> {
+    writeln!(anstream::stdout(), "{text}")
+}
+
+pub fn json(text: &str) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", escape_controls(&text.replace(['\r', '\t'], " "), &['\n']))
+}
+
+/// Like [`line`], on stderr.
+pub fn note(text: &str) {
+    let _ = writeln!(anstream::stderr(), "{text}");
+}
+
+pub fn error(message: &str) {
+    note(&format!("{} {}", paint(RED.bold(), "error:"), block(message)));
+}
+
+pub fn report(report: &Report) {
+    if !report.diagnostics.is_empty() {
+        note(&report.render(true));
+    }
+}
+
+/// Rows in aligned columns under a heading. Long cells are cut.
+pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [(Style, String); N]>) -> String {
+    const WIDEST: usize = 80;
+    let cell = |(style, text): (Style, String)| {
+        (style, console::truncate_str(&escape_controls(&text, &[]), WIDEST, "…").into_owned())
+    };
+    let heading = heading.map(|title| (BOLD, title.to_string()));
+    let rows: Vec<_> = [heading].into_iter().chain(rows).map(|row| row.map(cell)).collect();
+    let width = |column: usize| rows.iter().map(|row| console::measure_text_width(&row[column].1)).max();
+    let widths: [_; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
+    let line = |row: &[(Style, String); N]| {
+        let padded = |((style, text), width): (&(Style, String), usize)| match text.is_empty() {
+            true => " ".repeat(width + 2),
+            false => format!("{style}{text}{style:#}{}", " ".repeat(width + 2 - console::measure_text_width(text))),
+        };
+        row.iter().zip(widths).map(padded).collect::<String>().trim_end().to_string()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// In its two largest units.
+pub fn duration(duration: Duration) -> String {
+    let text = humantime::format_duration(Duration::from_secs(duration.as_secs())).to_string();
+    text.split(' ').take(2).collect::<Vec<_>>().join(" ")
+}
+
+pub fn count(number: impl Into<u64>, noun: &str) -> String {
+    match number.into() {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
+    }
+}
+
+pub fn status(task: &Task) -> (Style, String) {
+    let (style, text) = match task.ending() {
+        None if task.needs_input() => (YELLOW, "? input required"),
+        None => (CYAN, "⟳ working"),
+        Some(Ending::Completed) => (GREEN, "✔ completed"),
+        Some(Ending::Cancelled) => (DIM, "⊘ cancelled"),
+        Some(_) => (RED, "✖ failed"),
+    };
+    (style, text.into())
+}
+
+/// Prints an ended call's envelope: as it is, or for a person.
+pub fn outcome(envelope: &str, as_json: bool) -> io::Result<Exit> {
+    let fields = Object::of(envelope);
+    let status = fields.string("status").unwrap_or_default();
+    if as_json {
+        json(envelope)?;
+    } else {
+        result_lines(&fields).iter().try_for_each(|text| line(text))?;
+        match fields.string("error") {
+            Some(cause) => error(&cause),
+            None if status == "cancelled" => note("⊘ cancelled"),
+            None => {}
+        }
+    }
+    Ok(Exit::success_if(status == "completed"))
+}
+
+/// The result and the other content of an envelope, safe to print.
+pub fn result_lines(envelope: &Object) -> Vec<String> {
+    let result =
+        envelope.get("result").map(|value| json::string(value).map_or_else(|| json::pretty(value), Into::into));
+    let describe = |content: &str| {
+        let content = Object::of(content);
+        let text = content.string("text").or_else(|| content.object("resource").string("text"));
+        let about: Vec<_> = ["type", "mimeType", "uri"].iter().filter_map(|key| content.string(key)).collect();
+        text.map_or_else(|| format!("[{}; --json has all of it]", about.join(", ")), Into::into)
+    };
+    let texts = result.into_iter().chain(envelope.array("content").into_iter().map(describe));
+    texts.map(|text| block(text.strip_suffix('\n').unwrap_or(&text))).collect()
+}

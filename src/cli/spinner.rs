@@ -1,0 +1,74 @@
+//! Shows on stderr that a call is running: a live line on a terminal, else a line for each message.
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
+
+use super::output;
+use crate::app::escape_controls;
+use crate::task::{Entry, Progress, Task};
+
+const STEPS: f64 = 1000.0;
+
+pub struct Spinner {
+    bar: ProgressBar,
+    /// The latest message that was printed, where there is no terminal.
+    said: Mutex<String>,
+}
+
+impl Spinner {
+    pub fn start(tool: &str, elapsed: Duration) -> Self {
+        let bar = if std::io::stderr().is_terminal() { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
+        let bar = bar.with_elapsed(elapsed).with_prefix(escape_controls(tool, &[])).with_style(style(""));
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(Duration::from_millis(100));
+        }
+        Self { bar, said: Mutex::default() }
+    }
+
+    pub fn is_live(&self) -> bool {
+        !self.bar.is_hidden()
+    }
+
+    pub fn show(&self, progress: &Progress) {
+        let [done, total] = [&progress.progress, &progress.total].map(|number| number.as_ref()?.as_f64());
+        if let Some((done, total)) = done.zip(total).filter(|(_, total)| *total > 0.0) {
+            self.bar.set_style(style("{bar:24.cyan/dim} {percent:>3}% "));
+            self.bar.set_length(STEPS as u64);
+            self.bar.set_position((STEPS * done / total) as u64);
+        }
+        let Some(message) = progress.message.as_deref().map(|message| escape_controls(message, &[])) else { return };
+        if self.is_live() {
+            self.bar.set_message(message);
+        } else if std::mem::replace(&mut *self.said.lock(), message.clone()) != message {
+            output::note(&message);
+        }
+    }
+
+    /// Shows the task's news until it meets the condition.
+    pub async fn follow(&self, entry: &Entry, until: impl Fn(&Task) -> bool) -> std::sync::Arc<Task> {
+        let show = |task: &Task| {
+            if !task.has_ended() {
+                self.show(&Progress { message: task.status_message(), ..task.progress.clone().unwrap_or_default() });
+            }
+            until(task)
+        };
+        entry.when(show).await
+    }
+
+    /// Takes the line off the terminal while something else uses it.
+    pub fn pause<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.bar.suspend(work)
+    }
+
+    pub fn clear(&self) {
+        self.bar.finish_and_clear();
+    }
+}
+
+fn style(bar: &str) -> ProgressStyle {
+    let template = format!("{{spinner:.cyan}} {{prefix:.bold}} {{elapsed}} {bar}{{wide_msg}}");
+    ProgressStyle::with_template(&template).unwrap_or_else(|_| ProgressStyle::default_spinner())
+}

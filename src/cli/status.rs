@@ -1,0 +1,84 @@
+//! `lro status`
+
+use std::time::SystemTime;
+
+use clap::Args;
+use serde_json::{Value, json};
+
+use super::options;
+use super::output::{self, BOLD, GREEN, PLAIN, RED, YELLOW, paint};
+use crate::app::{self, Result};
+use crate::task::{Presence, UpstreamHealth};
+
+/// Show each live lro on the store: its config, last reload error, upstreams and tasks
+#[derive(Args)]
+#[command(after_help = "Example:\n  lro status -c lro.toml")]
+pub struct Status {
+    /// Print it as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    store: options::Store,
+}
+
+impl Status {
+    pub fn run(self) -> Result<()> {
+        let (mut processes, orphans, owners) = app::block_on(async {
+            let board = self.store.open().await?;
+            Ok((board.store.processes().await?, board.orphans().await?.len(), board.store.owners().await?))
+        })?;
+        processes.sort_by_key(|process| (process.host.clone(), process.pid));
+        let tasks_of = |process: &Presence| {
+            owners.iter().find(|(owner, _)| *owner == Some(process.id)).map_or(0, |(_, tasks)| *tasks)
+        };
+        if self.json {
+            let entry = |process: &Presence| {
+                let mut entry = json!(process);
+                entry["unfinished_tasks"] = tasks_of(process).into();
+                entry
+            };
+            let processes: Value = processes.iter().map(entry).collect();
+            let status = json!({ "processes": processes, "tasks_without_owner": orphans });
+            return Ok(output::json(&format!("{status:#}"))?);
+        }
+        let mut parts: Vec<_> = processes.iter().map(|process| describe(process, tasks_of(process))).collect();
+        if parts.is_empty() {
+            parts.push("No lro is running on this store.".into());
+        }
+        if orphans > 0 {
+            parts.push(format!("Waiting for an lro to take over: {}", output::count(orphans as u64, "task")));
+        }
+        Ok(output::line(&parts.join("\n\n"))?)
+    }
+}
+
+fn describe(process: &Presence, tasks: u64) -> String {
+    let Presence { version, pid, host, serving, loaded_at, .. } = process;
+    let age = humantime::parse_rfc3339(loaded_at).ok().and_then(|at| SystemTime::now().duration_since(at).ok());
+    let loaded = |file| paint(PLAIN, &format!("{file}, loaded {} ago", output::duration(age.unwrap_or_default())));
+    let facts = [
+        ("config", Some(process.config.as_ref().map_or("none".into(), loaded))),
+        ("reload", process.reload_error.as_ref().map(|error| paint(RED, &format!("✖ {error}")))),
+        ("tasks", Some(format!("{tasks} unfinished"))),
+        ("log", process.log_file.as_ref().map(|file| paint(PLAIN, file))),
+    ];
+    let facts = facts.into_iter().chain(process.upstreams.iter().map(|upstream| ("upstream", Some(health(upstream)))));
+    let lines: String = facts.filter_map(|(label, fact)| Some(format!("\n  {label:<9} {}", fact?))).collect();
+    paint(BOLD, &format!("lro {version}, pid {pid} on {host}: {serving}")) + &lines
+}
+
+fn health(UpstreamHealth { name, state, protocol, tools, restarts, error }: &UpstreamHealth) -> String {
+    let (style, mark) = match state.as_str() {
+        "ready" => (GREEN, "✔"),
+        "starting" => (YELLOW, "⟳"),
+        _ => (RED, "✖"),
+    };
+    let details = [
+        Some(format!("{name}: {state}")),
+        protocol.as_ref().map(|protocol| format!("{}, {protocol}", output::count(*tools as u64, "tool"))),
+        (*restarts > 0).then(|| output::count(*restarts, "restart")),
+    ];
+    let details = paint(PLAIN, &details.into_iter().flatten().collect::<Vec<_>>().join(", "));
+    let error = error.iter().flat_map(|error| error.lines()).map(|line| format!("\n{:14}{}", "", paint(RED, line)));
+    format!("{style}{mark}{style:#} {details}{}", error.collect::<String>())
+}

@@ -1,0 +1,166 @@
+//! `lro tasks`
+
+mod view;
+
+use std::io::IsTerminal;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+
+use super::spinner::Spinner;
+use super::{Exit, options, output};
+use crate::app::{self, Error, Result};
+use crate::downstream::envelope;
+use crate::os;
+use crate::task::{Board, Ending, Entry, Event, Query, Task};
+
+const WATCH_INTERVAL: Duration = Duration::from_millis(500);
+const WATCHED: u32 = 20;
+
+/// List, read, wait for, cancel, approve or reject the store's tasks, whoever runs them
+#[derive(Args)]
+#[command(after_help = "Examples:\n  lro tasks list --watch\n  lro tasks wait 3f2a")]
+pub struct Tasks {
+    #[command(subcommand)]
+    action: Action,
+    /// Print envelopes, as the check tool has them
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(flatten)]
+    store: options::Store,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List the tasks, newest first
+    #[command(after_help = "Example:\n  lro tasks list --watch")]
+    List {
+        /// Keep the list up to date until Ctrl-C
+        #[arg(long)]
+        watch: bool,
+        /// Show only the newest N [default: all; 20 with --watch]
+        #[arg(long, value_name = "N")]
+        limit: Option<u32>,
+    },
+    /// Show a task: its caller, arguments, history and result
+    #[command(after_help = "Example:\n  lro tasks get 3f2a --raw")]
+    Get {
+        #[command(flatten)]
+        task: Named,
+        /// Print only the tool's own result, as it came
+        #[arg(long)]
+        raw: bool,
+    },
+    /// Wait for a task's end and print its result. Ctrl-C leaves it running
+    #[command(after_help = "Example:\n  lro tasks wait \"$(lro call build --detach)\"")]
+    Wait(Named),
+    /// Cancel a task
+    #[command(after_help = "Example:\n  lro tasks cancel 3f2a")]
+    Cancel(Named),
+    /// Let a call that waits for approval run
+    #[command(after_help = "Example:\n  lro tasks get 3f2a && lro tasks approve 3f2a")]
+    Approve(Named),
+    /// Fail a call that waits for approval, without running it
+    #[command(after_help = "Example:\n  lro tasks reject 3f2a --reason \"Not on a Friday\"")]
+    Reject {
+        #[command(flatten)]
+        task: Named,
+        /// What the caller is told
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
+}
+
+#[derive(Args)]
+struct Named {
+    /// The task's id, or a unique start of it
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    id: String,
+}
+
+impl Tasks {
+    pub fn run(self) -> Result<Exit> {
+        app::block_on(async {
+            let (board, by) = (self.store.open().await?, os::user_name());
+            let (task, event) = match &self.action {
+                Action::List { watch, limit } => return self.list(&board, *watch, *limit).await,
+                Action::Get { task, raw } => return self.get(&task.find(&board).await?.task(), *raw),
+                Action::Wait(task) => return self.wait(&*task.find(&board).await?).await,
+                Action::Cancel(task) => (task, Event::Cancel { by }),
+                Action::Approve(task) => (task, Event::Approve { by }),
+                Action::Reject { task, reason } => (task, Event::Reject { by, reason: reason.clone() }),
+            };
+            self.decide(&*task.find(&board).await?, event).await
+        })
+    }
+
+    async fn list(&self, board: &Arc<Board>, watch: bool, limit: Option<u32>) -> Result<Exit> {
+        let limit = limit.unwrap_or(if watch { WATCHED } else { u32::MAX });
+        let (redraws, mut shown) = (watch && !self.json && std::io::stdout().is_terminal(), None);
+        loop {
+            let tasks = board.list(Query::Newest { caller: None, before: None, limit }).await?;
+            let versions: Vec<_> = tasks.iter().map(|task| (task.id, task.version)).collect();
+            if redraws {
+                console::Term::stdout().clear_screen()?;
+            }
+            if shown.replace(versions.clone()) != Some(versions) || redraws {
+                if self.json { output::json(&view::list_json(&tasks)) } else { output::line(&view::table(&tasks)) }?;
+            }
+            if !watch {
+                return Ok(Exit::Success);
+            }
+            tokio::time::sleep(WATCH_INTERVAL).await;
+        }
+    }
+
+    fn get(&self, task: &Task, raw: bool) -> Result<Exit> {
+        match &task.reply {
+            Some(reply) if raw => output::json(reply.body())?,
+            None if raw => return Err(Error::Other(format!("the tool has given no result: {}", view::standing(task)))),
+            _ if self.json => output::json(&view::details_json(task))?,
+            _ => output::line(&view::details(task))?,
+        }
+        Ok(Exit::Success)
+    }
+
+    async fn wait(&self, entry: &Entry) -> Result<Exit> {
+        let spinner = Spinner::start(&entry.task().target.tool, entry.task().elapsed());
+        let task = spinner.follow(entry, Task::has_ended).await;
+        spinner.clear();
+        Ok(output::outcome(&envelope::whole(&task), self.json)?)
+    }
+
+    async fn decide(&self, entry: &Entry, event: Event) -> Result<Exit> {
+        let (changed, task) = (entry.update(event.clone()).await?, entry.task());
+        let done = match event {
+            Event::Cancel { .. } if task.ending() == Some(&Ending::Cancelled) => "⊘ cancelled",
+            Event::Cancel { .. } => return Err(Error::Other(format!("too late to cancel: {}", view::standing(&task)))),
+            Event::Approve { .. } if changed => "✔ approved",
+            Event::Reject { .. } if changed => "✖ rejected",
+            _ => return Err(Error::Other(format!("no approval is awaited: {}", view::standing(&task)))),
+        };
+        let call = output::paint(output::PLAIN, &format!("{} {}", task.target.tool, task.preview));
+        match self.json {
+            true => output::json(&envelope::summary(&task).end())?,
+            false => output::line(&format!("{done} {}: {call}", task.id))?,
+        }
+        Ok(Exit::Success)
+    }
+}
+
+impl Named {
+    async fn find(&self, board: &Arc<Board>) -> Result<Arc<Entry>> {
+        let id = self.id.trim();
+        let unknown =
+            || Error::Other(format!("no task has the id {id:?}: it is unknown, has expired, or is in another --store"));
+        match &board.store.list(Query::IdPrefix(id.into())).await?[..] {
+            [] => Err(unknown()),
+            [only] => board.open(only.id).await?.ok_or_else(unknown),
+            several => {
+                let ids: Vec<_> = several.iter().map(|task| task.id.to_string()).collect();
+                Err(Error::Other(format!("several ids start with {id:?}; give more of one:\n  {}", ids.join("\n  "))))
+            }
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! `lro tools`
+
+mod record;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use clap::Args;
+use serde_json::{Value, json};
+use similar::TextDiff;
+
+use super::output::{self, DIM, GREEN, PLAIN, RED};
+use super::{Exit, options};
+use crate::app::{self, Error, Log, Result};
+use crate::config::{Action, Needs};
+use crate::downstream::tools_as_listed;
+use crate::protocol::{Revision, json};
+use crate::proxy::{CANCEL_TOOL, CHECK_TOOL, Catalog, Route};
+
+/// Show the tools as a host sees them, with each one's rules and where they were set
+#[derive(Args)]
+#[command(after_help = "Examples:
+  lro tools
+  lro tools --record upstreams.json --json > tools.json
+  lro tools --from upstreams.json --check tools.json")]
+pub struct Tools {
+    /// Print {"tools": […], "rules": {…}}
+    #[arg(long)]
+    json: bool,
+    /// The revision that the host speaks
+    #[arg(long, value_name = "REV", default_value_t = Revision::NEWEST_OLD)]
+    protocol: Revision,
+    /// Save the upstreams' own lists in this file
+    #[arg(long, value_name = "FILE", conflicts_with = "from")]
+    record: Option<PathBuf>,
+    /// Take the upstreams' lists from this record, and start nothing
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+    /// Compare with saved --json output; print the difference and fail if there is one
+    #[arg(long, value_name = "FILE")]
+    check: Option<PathBuf>,
+    #[command(flatten)]
+    upstreams: options::Upstreams,
+}
+
+impl Tools {
+    pub fn run(self, log: &Log) -> Result<Exit> {
+        let config = Arc::new(self.upstreams.source().load(Needs::Nothing)?);
+        log.hide(&config.secrets);
+        let offers = match &self.from {
+            Some(file) => record::read(&read_json(file)?, &config),
+            None => app::block_on(async { Ok(app::survey(&config, self.protocol).await) })?,
+        };
+        let offers: Vec<_> = offers.into_iter().collect::<std::result::Result<_, _>>().map_err(Error::Other)?;
+        if let Some(file) = &self.record {
+            let written = std::fs::write(file, record::write(&config, &offers));
+            written.map_err(|cause| Error::Other(format!("can't write {}: {cause}", file.display())))?;
+        }
+        let catalog = Catalog::new(&config, offers.into_iter().map(Some).collect());
+        log.flush();
+        output::report(&config.report.with(catalog.problems.clone()));
+        match &self.check {
+            Some(file) => return check(file, &snapshot(&catalog, self.protocol)),
+            None if self.json => output::json(&snapshot(&catalog, self.protocol))?,
+            None => output::line(&table(&catalog))?,
+        }
+        Ok(Exit::Success)
+    }
+}
+
+fn read_json(file: &Path) -> Result<String> {
+    let refuse = |cause: &dyn std::fmt::Display| Error::Other(format!("can't read {}: {cause}", file.display()));
+    let text = std::fs::read_to_string(file).map_err(|cause| refuse(&cause))?;
+    let text = text.trim_start_matches('\u{feff}');
+    json::Object::parse(text).map_err(|cause| refuse(&format!("it is not JSON as `lro tools` writes it: {cause}")))?;
+    Ok(json::one_line(text).into())
+}
+
+/// The rules that a table sets, each with its value and that table's header.
+fn set_rules(route: &Route) -> Vec<(String, Value, String)> {
+    let Value::Object(rules) = route.rules.to_json() else { return Vec::new() };
+    rules.into_iter().filter_map(|(key, value)| route.rules.origin(&key).map(|table| (key, value, table))).collect()
+}
+
+fn snapshot(catalog: &Catalog, revision: Revision) -> String {
+    let rules = catalog.tools.iter().map(|(name, route)| {
+        let mut rules = route.rules.to_json();
+        rules["upstream"] = json!(route.target.upstream);
+        rules["set_in"] = set_rules(route).into_iter().map(|(key, _, table)| (key, table)).collect();
+        (name.to_string(), rules)
+    });
+    let tools = json::join(tools_as_listed(catalog, revision));
+    json::pretty(&json::build().raw("tools", &*tools).put("rules", Value::from_iter(rules)).end())
+}
+
+fn table(catalog: &Catalog) -> String {
+    let mut rows = Vec::new();
+    for (name, route) in &catalog.tools {
+        let (style, mode) = match route.rules.action {
+            Action::Deny => (RED, "denied".into()),
+            _ => (PLAIN, json::encode(route.rules.mode).replace('"', "")),
+        };
+        let mut head = Some([(PLAIN, name.to_string()), (PLAIN, route.target.upstream.to_string()), (style, mode)]);
+        let rules = set_rules(route).into_iter().map(|(key, value, table)| (format!("{key} = {value}"), table));
+        let rules = Some(rules.collect::<Vec<_>>()).filter(|rules| !rules.is_empty());
+        for (rule, table) in rules.unwrap_or_else(|| vec![Default::default()]) {
+            let [name, upstream, mode] = head.take().unwrap_or_default();
+            rows.push([name, upstream, mode, (PLAIN, rule), (DIM, table)]);
+        }
+    }
+    let own = [CHECK_TOOL, CANCEL_TOOL].map(|name| [name, "(lro)", "", "", ""].map(|cell| (DIM, cell.into())));
+    output::table(["TOOL", "UPSTREAM", "MODE", "RULES", "SET IN"], rows.into_iter().chain(own))
+}
+
+fn check(file: &Path, current: &str) -> Result<Exit> {
+    let (saved, name) = (read_json(file)?, file.display().to_string());
+    if json::canonical(&saved) == json::canonical(current) {
+        output::line(&format!("{GREEN}✔{GREEN:#} the tools are as in {}", output::paint(PLAIN, &name)))?;
+        return Ok(Exit::Success);
+    }
+    let (saved, current) = (json::pretty(&saved) + "\n", format!("{current}\n"));
+    for line in TextDiff::from_lines(&saved, &current).unified_diff().header(&name, "now").to_string().lines() {
+        let style = match line.chars().next() {
+            Some('+') => GREEN,
+            Some('-') => RED,
+            _ => PLAIN,
+        };
+        output::line(&output::paint(style, line))?;
+    }
+    output::error(&format!("the tools differ from {name}; if that is meant, save `lro tools --json` over it"));
+    Ok(Exit::Failure)
+}

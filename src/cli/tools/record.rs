@@ -1,0 +1,41 @@
+//! The file of `--record` and `--from`: each upstream's own lists, by its name.
+
+use std::sync::Arc;
+
+use crate::config::{Config, UpstreamConfig};
+use crate::protocol::ListKind;
+use crate::protocol::json::{self, Object};
+use crate::upstream::{Greeting, Item, Offer};
+
+/// The lists whose entries `lro` renames, and so may find in conflict.
+const KINDS: [ListKind; 2] = [ListKind::Tools, ListKind::Prompts];
+
+pub fn write(config: &Config, offers: &[Arc<Offer>]) -> String {
+    let add = |all: json::Builder, (upstream, offer): (&UpstreamConfig, &Arc<Offer>)| {
+        let head = json::build()
+            .put("protocol", offer.greeting.revision.as_str())
+            .raw("capabilities", offer.greeting.capabilities().text());
+        let list = |kind| json::join(offer.items(kind).iter().map(|item| &item.json));
+        let entry = KINDS.into_iter().fold(head, |entry, kind| entry.raw(kind.field(), &*list(kind)));
+        all.raw(&upstream.name, &*entry.end())
+    };
+    let upstreams = config.upstreams.iter().zip(offers).fold(json::build(), add).end();
+    json::pretty(&json::build().raw("upstreams", &*upstreams).end()) + "\n"
+}
+
+/// The offer of each of the config's upstreams, or why the record lacks it.
+pub fn read(text: &str, config: &Config) -> Vec<Result<Arc<Offer>, String>> {
+    let recorded = Object::of(text).object("upstreams");
+    let offer = |UpstreamConfig { name, .. }: &UpstreamConfig| {
+        let entry = recorded.object(name);
+        let revision = entry.string("protocol").and_then(|revision| revision.parse().ok());
+        let revision =
+            revision.ok_or_else(|| format!("the record has no upstream `{name}`; make it again with --record"))?;
+        let result = json::build().raw("capabilities", entry.get("capabilities")).end().into();
+        let items =
+            |kind: ListKind| entry.array(kind.field()).into_iter().filter_map(move |item| Item::read(kind, item));
+        let add = |offer: Offer, kind| offer.with(kind, items(kind).collect());
+        Ok(Arc::new(KINDS.into_iter().fold(Offer::new(Greeting { revision, result }), add)))
+    };
+    config.upstreams.iter().map(offer).collect()
+}

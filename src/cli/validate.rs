@@ -1,0 +1,79 @@
+//! `lro validate`
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::Args;
+use serde_json::json;
+
+use super::output::{self, GREEN, PLAIN, RED};
+use super::{Exit, options};
+use crate::app::{self, Log, Result};
+use crate::config::{Config, Diagnostic, Needs, Report, Severity, Source};
+use crate::protocol::Revision;
+use crate::proxy::Catalog;
+
+/// Check config files by the code that `serve` uses. Needs no secrets, and starts nothing
+#[derive(Args)]
+#[command(after_help = "Examples:
+  lro validate
+  lro validate --strict --connect lro.toml")]
+pub struct Validate {
+    /// [default: $LRO_CONFIG, else ./lro.toml]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The same as FILE, as the other commands have it
+    #[arg(short, long, value_name = "FILE", hide = true)]
+    config: Vec<PathBuf>,
+    /// Also start the upstreams, and check the rules against their tools
+    #[arg(long)]
+    connect: bool,
+    /// Fail on any warning but an unset variable
+    #[arg(long)]
+    strict: bool,
+    /// Print the findings as JSON
+    #[arg(long)]
+    json: bool,
+    /// A stdio server's command, as `serve` would be given it
+    #[arg(last = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+impl Validate {
+    pub fn run(self, log: &Log) -> Result<Exit> {
+        let files = Some([&self.files[..], &self.config].concat()).filter(|files| !files.is_empty());
+        let (mut findings, mut all_valid) = (Vec::new(), true);
+        for file in files.unwrap_or_else(|| vec![options::default_file()]) {
+            let report = match Source::new(Some(file), self.command.clone()).load(Needs::Nothing) {
+                Ok(config) if self.connect => connect(config, log)?,
+                Ok(Config { report, .. }) | Err(report) => report,
+            };
+            let is_valid = !(report.has(Severity::Error) || self.strict && report.has(Severity::Warning));
+            all_valid &= is_valid;
+            if self.json {
+                findings.push(json!({ "file": report.path, "valid": is_valid, "diagnostics": report.to_json() }));
+            } else {
+                output::report(&report);
+                let (style, mark, verdict) = if is_valid { (GREEN, "✔", "valid") } else { (RED, "✖", "not valid") };
+                output::line(&format!("{style}{mark}{style:#} {} is {verdict}", output::paint(PLAIN, &report.path)))?;
+            }
+        }
+        if self.json {
+            output::json(&format!("{:#}", json!({ "valid": all_valid, "files": findings })))?;
+        }
+        Ok(Exit::success_if(all_valid))
+    }
+}
+
+/// The config's report, with what its upstreams add to it.
+fn connect(config: Config, log: &Log) -> Result<Report> {
+    log.hide(&config.secrets);
+    let config = Arc::new(config);
+    let offers = app::block_on(async { Ok(app::survey(&config, Revision::NEWEST_OLD).await) })?;
+    log.flush();
+    let missing = offers.iter().filter_map(|offer| offer.as_ref().err());
+    let missing: Vec<_> = missing.map(|problem| Diagnostic::error(log.mask(problem))).collect();
+    let catalog = Catalog::new(&config, offers.into_iter().map(std::result::Result::ok).collect());
+    Ok(config.report.with([config.report.diagnostics.clone(), missing, catalog.strict_problems()].concat()))
+}
