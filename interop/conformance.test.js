@@ -13,10 +13,12 @@ const RUNS = [
   { host: "2026-07-28", upstream: "2026-07-28", scenarios: 37 + 13 },
 ];
 
-/** Every check that neither succeeds nor merely informs, by scenario. Any other fails the test, warnings too. */
-const EXCEPTIONS = {
-  // The suite skips this for every server: it has no harness for `notifications/tasks` yet.
-  "tasks-status-notifications": ["SKIPPED tasks-status-notifications"],
+/** The scenarios that verify nothing here, with the status of their checks. */
+const IDLE = {
+  // The suite skips it for every server: it has no harness for `notifications/tasks` yet.
+  "tasks-status-notifications": "SKIPPED",
+  // It needs a tool that closes its own HTTP stream in mid-call, which no upstream can do to lro's.
+  "server-sse-polling": "INFO",
 };
 
 for (const { host, upstream, scenarios } of RUNS) {
@@ -35,10 +37,10 @@ for (const { host, upstream, scenarios } of RUNS) {
       const scenario = folder.replace(/^server-|-\d{4}-\d\d-\d\dT.*$/g, "");
       await t.test(scenario, () => {
         const checks = JSON.parse(readFileSync(join(results, folder, "checks.json")));
-        const others = checks.filter(({ status }) => status !== "SUCCESS" && status !== "INFO");
-        const found = others.map(({ status, id }) => `${status} ${id}`);
-        assert.notEqual(checks.length, 0);
-        assert.deepEqual(found, EXCEPTIONS[scenario] ?? [], JSON.stringify(others, null, 2));
+        const expected = IDLE[scenario] ?? "SUCCESS";
+        // A warning counts as a failure.
+        assert.deepEqual(checks.filter(({ status }) => status !== expected && status !== "INFO"), []);
+        assert.ok(checks.some(({ status }) => status === expected), "nothing was checked");
       });
     }
     assert.equal(folders.length, scenarios, suite.stdout);

@@ -2,13 +2,6 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 
-/** A JSON-RPC error. */
-export class Failure {
-  constructor(code, message, data) {
-    Object.assign(this, { code, message, data });
-  }
-}
-
 // The scenarios look at the types of binary content, never into it.
 const bytes = Buffer.from("fixture").toString("base64");
 const image = { type: "image", mimeType: "image/png", data: bytes };
@@ -75,15 +68,9 @@ export const tools = {
   test_tool_with_logging: reporting("log"),
   test_logging_tool: reporting("log"),
   test_tool_with_progress: reporting("progress"),
-  test_reconnection: reporting("progress"),
+  test_reconnection: returning(text("No stream was closed")),
   test_trigger_tool_change: growing("tools", returning(text("New"))),
   test_trigger_prompt_change: growing("prompts", { run: () => converse(text("New")) }),
-  test_missing_capability: {
-    run(_, { client }) {
-      if (client.sampling) return say("Sampling is declared");
-      throw new Failure(-32021, "This tool needs sampling", { requiredCapabilities: { sampling: {} } });
-    },
-  },
 
   test_custom_header: {
     inputSchema: { type: "object", properties: { region: { ...string, "x-mcp-header": "Region" } } },
@@ -106,6 +93,7 @@ export const tools = {
 
   test_sampling: asking(({ prompt }) => ({ reply: sample(prompt) })),
   test_elicitation: asking(({ message }) => ({ user: form({ username: string, email: string }, message) })),
+  test_missing_capability: asking({ greeting: sample("Greet") }),
   test_streaming_elicitation: asking({ who }),
   test_elicitation_sep1034_defaults: asking({
     defaults: form({
@@ -144,7 +132,7 @@ export const tools = {
   greet: { run: ({ name }) => say(`Hello, ${name}!`) },
   slow_compute: { run: ({ seconds }, { signal }) => sleep(seconds * 1000, say(`Took ${seconds} s`), { signal }) },
   failing_job: { run: () => sleep(200, fail("The job failed")) },
-  protocol_error_job: { run: () => Promise.reject(new Failure(-32603, "The job crashed")) },
+  protocol_error_job: { run: () => Promise.reject(new Error("The job crashed")) },
   confirm_delete: asking({ confirm }),
   multi_input: asking({ who, confirm }),
   test_tool_with_task: {

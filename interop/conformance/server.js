@@ -2,7 +2,7 @@
 
 import { createHmac, randomBytes } from "node:crypto";
 import { createInterface } from "node:readline";
-import { Failure, prompts, read, resources, templates, tools } from "./offers.js";
+import { prompts, read, resources, templates, tools } from "./offers.js";
 
 const META = "io.modelcontextprotocol/";
 const serverInfo = { name: "fixture", version: "1.0.0" };
@@ -22,6 +22,13 @@ const listeners = new Map();
 /** What `initialize` and `logging/setLevel` said. The new era has no session. */
 let session;
 let asked = 0;
+
+/** A JSON-RPC error. */
+class Failure {
+  constructor(code, message, data) {
+    Object.assign(this, { code, message, data });
+  }
+}
 
 const send = (message) => console.log(JSON.stringify({ jsonrpc: "2.0", ...message }));
 const notify = (name, params) => send({ method: `notifications/${name}`, params });
@@ -59,6 +66,12 @@ async function askInRequests(wanted) {
   return Object.fromEntries(await Promise.all(Object.entries(wanted).map(ask)));
 }
 
+/** A server must not ask what the client has not declared. */
+function need(client, capability) {
+  if (client[capability]) return;
+  throw new Failure(-32021, `The client has not declared ${capability}`, { requiredCapabilities: { [capability]: {} } });
+}
+
 function announce(list) {
   if (session) notify(`${list}/list_changed`);
   for (const [id, filter] of listeners) {
@@ -70,11 +83,15 @@ function invoke(offers, params, signal) {
   const { name, arguments: input = {}, _meta = {} } = params;
   if (!Object.hasOwn(offers, name)) throw new Failure(-32602, `Nothing is named ${name}`);
   const { progressToken } = _meta;
+  const client = session?.capabilities ?? _meta[`${META}clientCapabilities`];
   return offers[name].run(input, {
     signal,
     announce,
-    client: session?.capabilities ?? _meta[`${META}clientCapabilities`],
-    ask: (wanted) => (session ? askInRequests(wanted) : askInRounds(wanted, params)),
+    client,
+    ask(wanted) {
+      for (const { method } of Object.values(wanted)) need(client, method.split("/")[0]);
+      return session ? askInRequests(wanted) : askInRounds(wanted, params);
+    },
     log: (data) => (session || _meta[`${META}logLevel`]) && notify("message", { level: "info", data }),
     progress: (progress) => progressToken !== undefined && notify("progress", { progressToken, progress, total: 100 }),
   });
