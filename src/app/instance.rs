@@ -170,7 +170,7 @@ impl Announcer {
             config: self.config.clone(),
             loaded_at: loaded_at.to_string(),
             reload_error,
-            upstreams: self.proxy.snapshot().upstreams.iter().map(|upstream| self.health(upstream)).collect(),
+            upstreams: self.proxy.upstreams().iter().map(|upstream| self.health(upstream)).collect(),
             log_file: self.log.file().map(|file| file.display().to_string()),
         }
     }

@@ -70,12 +70,12 @@ impl Capabilities {
     }
 
     /// What an upstream is told. Task capabilities are `lro`'s own, not the client's: it takes
-    /// the extension's tasks if `extension` is set. `hidden` capabilities are left out.
-    pub fn for_upstream(&self, extension: bool, hidden: Option<&str>) -> String {
+    /// the extension's tasks if `extension` is set.
+    pub fn for_upstream(&self, extension: bool) -> String {
         let fields = self.fields();
         let extensions = fields.object("extensions");
         let extensions = extensions.edit(&[(TASKS_EXTENSION, extension.then_some("{}"))]);
         let extensions = Some(extensions.as_str()).filter(|text| text.contains('"'));
-        fields.edit(&[("tasks", None), (hidden.unwrap_or("tasks"), None), ("extensions", extensions)])
+        fields.edit(&[("tasks", None), ("extensions", extensions)])
     }
 }

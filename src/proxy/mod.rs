@@ -156,6 +156,17 @@ impl Proxy {
         self.closing.load(Ordering::Relaxed)
     }
 
+    /// Those of the config, or once they are let go, those that tasks still use.
+    pub fn upstreams(&self) -> Vec<Arc<Upstream>> {
+        let mut upstreams = self.snapshot().upstreams.clone();
+        if upstreams.is_empty() {
+            upstreams.extend(self.runs.lock().values().map(|run| run.routed.upstream.clone()));
+            upstreams.sort_by_key(|upstream| upstream.name.clone());
+            upstreams.dedup_by(|one, other| Arc::ptr_eq(one, other));
+        }
+        upstreams
+    }
+
     pub fn has_tasks(&self) -> bool {
         self.runs.lock().values().any(|run| run.entry.task().listed)
     }

@@ -28,7 +28,7 @@ pub struct Run {
     pub needs_record: Notify,
     pub(super) relay: Relay,
     proxy: Arc<Proxy>,
-    routed: Routed,
+    pub(super) routed: Routed,
     party: Party,
     wants_progress: bool,
 }

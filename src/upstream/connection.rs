@@ -231,7 +231,10 @@ impl Connection {
             None => has_host && self.ask_host(&request),
         };
         if !taken {
-            let refusal = RpcError::internal("lro can't tell which client this request is for");
+            let refusal = RpcError::internal(
+                "lro can't tell which client this request is for: the server is running no call, \
+                 or the calls of several callers. Try again when the others have ended",
+            );
             self.tell(Response::from(refusal).render(request.id()));
         }
     }

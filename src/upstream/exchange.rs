@@ -140,10 +140,9 @@ impl Exchange {
         let (mut version, mut info, mut capabilities, mut level) = (None, None, None, None);
         if era == Era::New {
             let nobody = Profile::default();
-            let hidden = self.connection.context.is_shared().then_some("roots");
             version = Some(json::encode(Revision::NEWEST.as_str()));
             info = Some(extras.profile.and_then(|profile| profile.info.as_deref()).unwrap_or(IMPLEMENTATION));
-            capabilities = Some(extras.profile.unwrap_or(&nobody).capabilities.for_upstream(true, hidden));
+            capabilities = Some(extras.profile.unwrap_or(&nobody).capabilities.for_upstream(true));
             level = extras.profile.and_then(|profile| profile.log_level).map(json::encode);
         }
         params.edit_with_meta(

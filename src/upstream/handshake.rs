@@ -115,7 +115,7 @@ fn send(exchange: &mut Exchange, introduction: &Introduction, revision: Revision
     let request = if revision.era() == Era::New {
         Request::new("server/discover", "{}")
     } else {
-        let capabilities = profile.map(|profile| profile.capabilities.for_upstream(false, None));
+        let capabilities = profile.map(|profile| profile.capabilities.for_upstream(false));
         let shared = r#"{"elicitation":{"form":{},"url":{}},"sampling":{}}"#;
         let params = Object::of(hosts_params).edit(&[
             ("protocolVersion", Some(&json::encode(revision.as_str()))),

@@ -88,8 +88,4 @@ impl Context {
     fn has_old_host(&self) -> bool {
         matches!(&*self.introduction.borrow(), Some(Introduction::Host { revision, .. }) if revision.era() == Era::Old)
     }
-
-    fn is_shared(&self) -> bool {
-        matches!(*self.introduction.borrow(), Some(Introduction::Shared))
-    }
 }

@@ -128,11 +128,15 @@ impl Job<'_> {
         loop {
             let status = match self.step_until(next_poll).await? {
                 Some(Step::Reply(turn, status)) if Some(turn) == poll_turn => status,
-                // An answer was acknowledged, so there may be news.
                 Some(Step::Reply(_, reply)) if reply.is_error() && !is_unknown_task(&reply) => {
                     return Err(Stop::Unanswered(reply));
                 }
-                Some(Step::Reply(..)) | None => {
+                // An answer was acknowledged, so there may be news. One poll at a time, though.
+                Some(Step::Reply(..)) => {
+                    next_poll = next_poll.map(|_| Instant::now());
+                    continue;
+                }
+                None => {
                     (poll_turn, next_poll) = (Some(self.send_about("tasks/get", id, &[])), None);
                     continue;
                 }

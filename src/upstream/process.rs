@@ -52,7 +52,7 @@ pub fn start(name: &Arc<str>, program: &Program, context: &Arc<Context>) -> Resu
         let cause = match failure {
             None => stop(&mut tree).await,
             Some(failure) => match timeout(SETTLE, tree.wait()).await {
-                Ok(Ok(status)) => format!("it exited with {status}"),
+                Ok(Ok(status)) => format!("it ended with {status}"),
                 _ => failure.into(),
             },
         };

@@ -27,8 +27,10 @@ pub fn table(tasks: &[Arc<Task>]) -> String {
 }
 
 fn news(task: &Task) -> String {
-    let fraction =
-        task.progress.as_ref().and_then(|done| Some(format!("{}/{} ", done.progress.as_ref()?, done.total.as_ref()?)));
+    let fraction = task
+        .progress
+        .as_ref()
+        .and_then(|done| Some(format!("{}/{} ", done.progress.as_ref()?.as_f64()?, done.total.as_ref()?.as_f64()?)));
     match (task.ending(), task.waiting_for()) {
         (Some(Ending::Completed | Ending::Cancelled), _) => format!("after {}", output::duration(task.elapsed())),
         (_, Some(Wait::Approval)) => format!("waiting for approval: {}", task.preview),

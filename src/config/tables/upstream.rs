@@ -151,7 +151,7 @@ fn read_prefix(field: Field, reader: &mut Reader) -> Option<String> {
 }
 
 fn read_protocol(field: Field, reader: &mut Reader) -> Option<Revision> {
-    let text = reader.text(field).filter(|text| *text != "auto")?;
+    let text = reader.expanded(field, Secrecy::Plain).filter(|text| text != "auto")?;
     text.parse().map(Some).unwrap_or_else(|known: String| {
         let message = format!("{text:?} is not a revision of MCP that lro speaks");
         reader.refuse(field.span(), message, &format!("use \"auto\"; {known}"))

@@ -1,0 +1,38 @@
+mod client;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../../tests/lro/support/database.rs"]
+mod database;
+mod http;
+mod measure;
+mod peers;
+mod postgres;
+mod reload;
+mod site;
+mod stdio;
+mod tasks;
+
+const GROUPS: [(&str, fn()); 7] = [
+    ("stdio", stdio::speed),
+    ("rules", stdio::rules),
+    ("reload", reload::speed),
+    ("tasks", tasks::speed),
+    ("memory", tasks::memory),
+    ("http", http::speed),
+    ("postgres", postgres::speed),
+];
+
+pub fn main() {
+    let words: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    match words.first().map(String::as_str) {
+        Some("--echo") => peers::echo(),
+        Some("--relay") => peers::relay(),
+        _ => {
+            for (name, run) in
+                GROUPS.into_iter().filter(|(name, _)| words.is_empty() || words.contains(&name.to_string()))
+            {
+                println!("\n## {name}");
+                run();
+            }
+        }
+    }
+}

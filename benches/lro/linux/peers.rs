@@ -1,0 +1,104 @@
+//! The instant upstream, and the floor: a relay that only copies bytes between two pipes.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, BufWriter, Read, Write};
+use std::os::fd::AsFd;
+use std::process::{Command, Stdio};
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+#[derive(Deserialize)]
+struct Request<'a> {
+    #[serde(borrow)]
+    id: Option<&'a RawValue>,
+    method: &'a str,
+    #[serde(default, borrow)]
+    params: Params<'a>,
+}
+
+#[derive(Default, Deserialize)]
+struct Params<'a> {
+    name: Option<&'a str>,
+}
+
+fn unbuffered(stream: impl AsFd) -> File {
+    stream.as_fd().try_clone_to_owned().unwrap().into()
+}
+
+/// `echo` answers at once, `large` with `SIZE` bytes of lines, and `hold` when `release` is called.
+pub fn echo() {
+    let number = |name| std::env::var(name).map_or(0, |text| text.parse().unwrap());
+    let (mut input, mut out) =
+        (BufReader::new(unbuffered(std::io::stdin())), BufWriter::new(unbuffered(std::io::stdout())));
+    let (mut line, mut held, mut large, mut era) = (String::new(), Vec::new(), None, "");
+    while input.read_line(&mut line).unwrap_or(0) > 0 {
+        let Request { id, method, params } = serde_json::from_str(&line).unwrap();
+        let mut reply = |id: &str, era: &str, fields: &str| {
+            for piece in [r#"{"jsonrpc":"2.0","id":"#, id, r#","result":{"#, era, fields, "}}\n"] {
+                let _ = out.write_all(piece.as_bytes());
+            }
+        };
+        let small = r#""content":[{"type":"text","text":"hello"}]"#;
+        match (id.map(RawValue::get), params.name.unwrap_or(method)) {
+            (None, "notifications/cancelled") => held.pop().into_iter().for_each(|_: String| mark()),
+            (None, _) => {}
+            (Some(id), "initialize") => {
+                reply(
+                    id,
+                    era,
+                    r#""protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"echo","version":"1"}"#,
+                );
+            }
+            (Some(id), "server/discover") if number("OLD") == 1 => {
+                let _ = writeln!(out, r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":-32601,"message":"No"}}}}"#);
+            }
+            (Some(id), "server/discover") => {
+                era = r#""resultType":"complete","#;
+                reply(id, era, r#""supportedVersions":["2026-07-28"],"capabilities":{"tools":{}}"#);
+            }
+            (Some(id), "tools/list") => reply(id, era, &format!(r#""tools":{}"#, tools(number("TOOLS")))),
+            (Some(id), "large") => {
+                let lines = || format!("{}\\n", "x".repeat(78)).repeat(number("SIZE").max(1_000_000) / 80);
+                reply(id, era, large.get_or_insert_with(|| small.replace("hello", &lines())));
+            }
+            (Some(id), "hold") => held.push(id.into()),
+            (Some(id), "release") => held.drain(..).chain([id.into()]).for_each(|id| reply(&id, era, small)),
+            (Some(id), "count") => reply(id, era, &small.replace("hello", &format!("holding {};", held.len()))),
+            (Some(id), _) => reply(id, era, small),
+        }
+        line.clear();
+        if input.buffer().is_empty() {
+            let _ = out.flush();
+        }
+    }
+}
+
+/// Shows that a cancel has arrived.
+fn mark() {
+    std::env::var("MARK").into_iter().for_each(|file| std::fs::write(file, "").unwrap());
+}
+
+fn tools(extra: usize) -> Value {
+    let names = ["echo", "large", "hold", "release", "count"]
+        .map(String::from)
+        .into_iter()
+        .chain((0..extra).map(|n| format!("tool{n}")));
+    names.map(|name| json!({ "name": name, "inputSchema": { "type": "object" } })).collect()
+}
+
+pub fn relay() {
+    fn copy(mut from: impl Read, mut to: impl Write) {
+        let mut buffer = vec![0; 64 * 1024];
+        while let Ok(length @ 1..) = from.read(&mut buffer) {
+            let _ = to.write_all(&buffer[..length]);
+        }
+    }
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    let mut child = command.arg("--echo").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let stdout = child.stdout.take().unwrap();
+    std::thread::spawn(move || copy(stdout, unbuffered(std::io::stdout())));
+    copy(unbuffered(std::io::stdin()), child.stdin.take().unwrap());
+    child.wait().unwrap();
+}

@@ -1,0 +1,87 @@
+//! What tasks cost on PostgreSQL.
+
+use futures_util::future::join_all;
+use tokio_postgres::NoTls;
+
+use super::client::Era;
+use super::database::Database;
+use super::http::Server;
+use super::measure::{figure, interleaved, rate, ratio, seconds, time};
+use super::site::Site;
+use super::tasks::{lookups, throughput, wake_time};
+
+fn site(database: &Database, rules: &str) -> Site {
+    Site::new(&format!("store.url = '{}'\n{rules}", database.url()))
+}
+
+pub fn speed() {
+    let database = Database::new();
+    let site = site(&database, "tools.hold.mode = 'task'");
+    let (mut client, mut other) = (site.serve(Era::Old), site.serve(Era::Old));
+    figure("a result wakes a check on another replica", time(wake_time(&mut client, &mut other)));
+    drop(other);
+    let [lro, floor] = interleaved(7, &mut [true, false], |is_lro| {
+        if *is_lro { throughput(&mut client, 1600) } else { bare_sql(&database, 1600) }
+    });
+    ratio("tasks created, stored and completed, 64 in flight", lro, "bare SQL", floor, rate);
+    drop(client);
+    database.sql("VACUUM FULL lro_tasks");
+    figure(
+        "stored for each small task",
+        database.sql("SELECT pg_total_relation_size('lro_tasks') / count(*) FROM lro_tasks") + " B",
+    );
+
+    let server = Server::lro(&site);
+    let waiting = server.crowd();
+    figure(
+        "connections with 2,000 waiting checks",
+        database.sql("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'lro'"),
+    );
+    drop((waiting, server));
+
+    let stores = [1000, 1_000_000]
+        .map(|tasks| (Database::new(), tasks))
+        .map(|(database, tasks)| (self::site(&database, "defaults.mode = 'task'"), database, tasks));
+    let [few, many] = lookups(stores.each_ref().map(|(site, database, tasks)| {
+        let mut client = site.serve(Era::Old);
+        throughput(&mut client, 1);
+        database.sql(&format!(
+            "SET session_replication_role = replica;
+             INSERT INTO lro_tasks SELECT fresh, caller, listed, owner, version, twin_key, created_at + n, expires_at + n,
+                 convert_to(replace(convert_from(record, 'UTF8'), id, fresh), 'UTF8'), request, reply
+             FROM lro_tasks, (SELECT n, gen_random_uuid()::text AS fresh FROM generate_series(2, {tasks}) AS n) AS copies;
+             ANALYZE; CHECKPOINT"
+        ));
+        (client, database.sql("SELECT id FROM lro_tasks ORDER BY random() LIMIT 10000").lines().map(String::from).collect())
+    }));
+    ratio("tasks/get among 1,000,000 stored", many, "among 1,000", few, time);
+}
+
+/// The same rows in the same table, an insert and an update each, on as many connections as `lro` has.
+fn bare_sql(database: &Database, total: usize) -> f64 {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let connect = async |_| {
+        let (client, connection) = tokio_postgres::connect(&database.url(), NoTls).await.unwrap();
+        tokio::spawn(connection);
+        let insert = client
+            .prepare("INSERT INTO lro_tasks VALUES ($1, 'bare', true, $1, 0, NULL, 0, NULL, $2, $3)")
+            .await
+            .unwrap();
+        let update =
+            "UPDATE lro_tasks SET version = 1, expires_at = 9000000000000, record = $2, reply = $3 WHERE id = $1";
+        let update = client.prepare(update).await.unwrap();
+        (client, insert, update)
+    };
+    let connections = runtime.block_on(join_all((0..8).map(connect)));
+    let sample =
+        connections[0].0.query_one("SELECT record, request, reply FROM lro_tasks WHERE reply IS NOT NULL LIMIT 1", &[]);
+    let sample = runtime.block_on(sample).unwrap();
+    let [record, request, reply] = &[0, 1, 2].map(|column| sample.get::<_, &[u8]>(column));
+    let writers = connections.iter().map(|(client, insert, update)| async move {
+        for id in (0..total / 8).map(|_| uuid::Uuid::new_v4().to_string()) {
+            client.execute(insert, &[&id, record, request]).await.unwrap();
+            client.execute(update, &[&id, record, reply]).await.unwrap();
+        }
+    });
+    total as f64 / seconds(|| _ = runtime.block_on(join_all(writers)))
+}

@@ -1,0 +1,69 @@
+//! What the tests share: a folder to work in, a scriptable upstream, and a host.
+
+pub mod database;
+mod fixture;
+mod host;
+mod sandbox;
+pub mod web;
+
+use std::time::{Duration, Instant};
+
+pub use host::{Host, Kind, envelope, text};
+use rustix::process::{Pid, Signal};
+pub use sandbox::{Ran, Sandbox, Server, upstream};
+pub use serde_json::{Value, json};
+
+/// Only a failing test waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+#[track_caller]
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        match probe() {
+            Some(found) => return found,
+            None if start.elapsed() > PATIENCE => panic!("gave up waiting until {what}"),
+            None => std::thread::sleep(Duration::from_millis(10)),
+        }
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || holds().then_some(()));
+}
+
+#[track_caller]
+pub fn assert_has(whole: impl ToString, part: &str) {
+    let whole = whole.to_string();
+    assert!(whole.contains(part), "{part:?} is not in:\n{whole:.3000}");
+}
+
+pub fn signal(pid: u32, signal: Signal) {
+    let _ = rustix::process::kill_process(Pid::from_raw(pid as i32).unwrap(), signal);
+}
+
+/// A zombie has ended: in a container, no one may be there to collect it.
+pub fn is_running(pid: u32) -> bool {
+    let is_zombie = std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") Z "));
+    rustix::process::test_kill_process(Pid::from_raw(pid as i32).unwrap()).is_ok() && !is_zombie
+}
+
+/// Compares with `snapshots/NAME.snap`, less what differs from run to run.
+#[track_caller]
+pub fn snapshot(name: &str, text: &str) {
+    let mut settings = insta::Settings::clone_current();
+    settings.set_snapshot_path("../../../snapshots");
+    settings.set_prepend_module_to_snapshot(false);
+    settings.set_omit_expression(true);
+    for (pattern, mask) in [
+        (r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "<id>"),
+        (r"q-[0-9a-f]{8}-[0-9a-f]{4}", "<key>"),
+        (r"\d{4}-\d\d-\d\dT[\d:.]+Z", "<time>"),
+        (r#""(ttl|ttlMs|elapsed_seconds)":[1-9]\d*|"(elapsed_seconds)":0"#, r#""$1$2":<number>"#),
+        (r#""requestState":"[^"]+""#, r#""requestState":"<signed>""#),
+    ] {
+        settings.add_filter(pattern, mask);
+    }
+    settings.bind(|| insta::assert_snapshot!(name, text));
+}
