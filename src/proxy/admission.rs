@@ -105,7 +105,8 @@ impl Proxy {
             return Ok(false);
         }
         let listed = handoff == Handoff::Now || task.phase == Phase::AwaitingApproval;
-        if !listed && !(is_cluster && task.twin_key.is_some()) {
+        let is_shared = is_cluster && task.twin_key.is_some();
+        if !listed && !is_shared {
             return Ok(true);
         }
         let stored = self.store(entry, listed).await;

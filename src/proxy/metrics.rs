@@ -35,7 +35,7 @@ type By<const LABELS: usize, M> = Family<[(&'static str, Label); LABELS], M>;
 
 pub struct Metrics {
     calls: By<2, Counter>,
-    durations: Family<[(&'static str, Label); 1], Histogram, fn() -> Histogram>,
+    durations: By<1, Histogram>,
     refusals: By<2, Counter>,
     promotions: By<1, Counter>,
     ended_tasks: By<1, Counter>,

@@ -54,7 +54,10 @@ fn round(seed: u8) {
 }
 
 fn rounds(count: u8) {
-    (0..count).inspect(|seed| println!("seed {seed}")).for_each(round);
+    for seed in 0..count {
+        println!("seed {seed}");
+        round(seed);
+    }
 }
 
 #[test]

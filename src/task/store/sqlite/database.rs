@@ -23,9 +23,12 @@ pub type Fallible<T> = std::result::Result<T, Box<dyn std::error::Error + Send +
 /// Does the work if it is given a connection, and returns what to do once the commit is known.
 type Job = Box<dyn FnOnce(Option<&Connection>) -> Done + Send>;
 
+/// Is told why the work is undone, if it is.
+type Reply = Box<dyn FnOnce(Option<&String>) + Send>;
+
 struct Done {
     error: Option<String>,
-    reply: Box<dyn FnOnce(Option<&String>) + Send>,
+    reply: Reply,
 }
 
 enum Access {
