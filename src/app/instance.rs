@@ -7,17 +7,20 @@ use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Error, Log, Result, open_board};
-use crate::config::{Config, Needs, Source, StoreConfig};
+use super::{Log, Result, open_board, require_upstream};
+use crate::config::{Config, Needs, Source};
 use crate::os::{self, Signal, Signals};
 use crate::protocol::ListKind;
 use crate::proxy::Proxy;
 use crate::reload::Reloader;
-use crate::task::{self, Presence, Time, UpstreamHealth};
+use crate::task::{Presence, Time, UpstreamHealth};
 use crate::upstream::{Health, Upstream};
 
 /// How long a process that was told to exit waits for its last writes.
 const LAST_WRITES: Duration = Duration::from_secs(3);
+
+/// How soon a line for `lro status` that could not be written is tried again.
+const RETRY: Duration = Duration::from_secs(5);
 
 /// What a process is there for.
 #[derive(Clone, PartialEq)]
@@ -48,12 +51,9 @@ impl Instance {
     /// `text` is what `config` was read from.
     pub async fn start(source: &Source, text: Option<String>, config: Config, role: Role, log: &Log) -> Result<Self> {
         log.hide(&config.secrets);
-        if config.upstreams.is_empty() {
-            let advice = "add an [upstreams.NAME] table to the config, or give a server's command after `--`";
-            return Err(Error::Other(format!("there is no upstream: {advice}")));
-        }
+        require_upstream(&config)?;
         if !matches!(role, Role::Http(_)) {
-            log_file(&config.store).into_iter().for_each(|file| log.keep_in(file));
+            log.keep_beside(&config.store);
         }
         config.report.log();
         let board = open_board(&config.store).await?;
@@ -120,14 +120,6 @@ impl Instance {
     }
 }
 
-/// Beside a SQLite store, else in the state folder.
-fn log_file(store: &StoreConfig) -> Option<std::path::PathBuf> {
-    match store {
-        StoreConfig::Sqlite(path) => Some(path.with_file_name("lro.log")),
-        StoreConfig::Default | StoreConfig::Postgres(_) => Some(task::state_folder().ok()?.join("lro.log")),
-    }
-}
-
 struct Announcer {
     proxy: Arc<Proxy>,
     standing: watch::Receiver<Standing>,
@@ -142,12 +134,13 @@ impl Announcer {
             let presence = self.presence();
             if shown.as_ref() != Some(&presence) {
                 match self.proxy.board.store.announce(presence.clone()).await {
-                    Ok(()) => shown = Some(presence),
+                    Ok(()) => shown = Some(presence.clone()),
                     Err(error) if !std::mem::replace(&mut has_failed, true) => tracing::error!("{error}"),
                     Err(_) => {}
                 }
             }
             tokio::select! {
+                () = tokio::time::sleep(RETRY), if shown != Some(presence) => {}
                 _ = swaps.changed() => {}
                 Ok(()) = self.standing.changed() => {}
             }
@@ -156,6 +149,10 @@ impl Announcer {
 
     fn presence(&self) -> Presence {
         let Standing { role, loaded_at, reload_error } = self.standing.borrow().clone();
+        let snapshot = self.proxy.snapshot();
+        let report = &snapshot.config.report;
+        let report =
+            report.with(report.diagnostics.iter().chain(&snapshot.catalog.problems).take(20).cloned().collect());
         Presence {
             id: self.proxy.board.process,
             pid: std::process::id(),
@@ -170,6 +167,7 @@ impl Announcer {
             config: self.config.clone(),
             loaded_at: loaded_at.to_string(),
             reload_error,
+            warnings: report.lines().map(|line| self.log.mask(&line)).collect(),
             upstreams: self.proxy.upstreams().iter().map(|upstream| self.health(upstream)).collect(),
             log_file: self.log.file().map(|file| file.display().to_string()),
         }
@@ -177,6 +175,7 @@ impl Announcer {
 
     fn health(&self, upstream: &Upstream) -> UpstreamHealth {
         let state = upstream.state();
+        let list_error = state.offer.as_ref().and_then(|offer| offer.failure(ListKind::Tools));
         UpstreamHealth {
             name: upstream.name.to_string(),
             state: match state.health {
@@ -189,7 +188,7 @@ impl Announcer {
             protocol: state.offer.as_ref().map(|offer| offer.greeting.revision.to_string()),
             tools: state.offer.as_ref().map_or(0, |offer| offer.items(ListKind::Tools).len()),
             restarts: state.restarts,
-            error: state.error.map(|error| self.log.mask(&error)),
+            error: state.error.or(list_error).map(|error| self.log.mask(&error)),
         }
     }
 }

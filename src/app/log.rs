@@ -1,4 +1,4 @@
-//! The log: masked, free of control characters, and written by a thread of its own, so that a
+//! The log: masked, free of control characters, and written by threads of its own, so that a
 //! reader who never reads stalls nothing.
 
 use std::fmt::Write as _;
@@ -13,8 +13,9 @@ use parking_lot::Mutex;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::config::Secrets;
+use crate::config::{Secrets, StoreConfig};
 use crate::os;
+use crate::task::state_folder;
 
 const DEFAULT_FILTER: &str = "warn,lro=info,audit=info,stderr=info";
 /// Lines past this many waiting ones are dropped, and counted.
@@ -38,13 +39,21 @@ struct Shared {
     file: OnceLock<PathBuf>,
     /// What must come before a line on stderr.
     lead: OnceLock<&'static str>,
-    /// The thread starts with the first line, since a process with threads can't detach.
+    /// Apart, so that the file is whole even if stderr is never read.
+    to_file: Lane,
+    to_stderr: Lane,
+}
+
+/// Its thread starts with its first line, since a process with threads can't detach.
+#[derive(Default)]
+struct Lane {
     queue: OnceLock<SyncSender<Item>>,
     dropped: AtomicUsize,
 }
 
 enum Item {
     Line(String),
+    /// Dropped once the lines before it are written.
     Flush(SyncSender<()>),
 }
 
@@ -55,6 +64,8 @@ impl Log {
             filter.as_deref().unwrap_or(DEFAULT_FILTER).parse().map_err(|cause| {
                 format!("LRO_LOG is not a filter ({cause}); try `debug`, `off` or `warn,audit=info`")
             })?;
+        // A slip in the filter reads as the name of a target, and must not silence errors.
+        let filter = if filter.default_level().is_some() { filter } else { filter.with_default(tracing::Level::WARN) };
         let log = Self::default();
         let writer = log.clone();
         let layer = tracing_subscriber::fmt::layer().with_writer(move || writer.clone());
@@ -74,9 +85,13 @@ impl Log {
         self.0.secrets.lock().mask(text)
     }
 
-    /// From now on, lines go to this file as well.
-    pub fn keep_in(&self, file: PathBuf) {
-        let _ = self.0.file.set(file);
+    /// From now on, lines also go to a file: beside a SQLite store, else in the state folder.
+    pub fn keep_beside(&self, store: &StoreConfig) {
+        let file = match store {
+            StoreConfig::Sqlite(path) => Ok(path.with_file_name("lro.log")),
+            StoreConfig::Default | StoreConfig::Postgres(_) => state_folder().map(|folder| folder.join("lro.log")),
+        };
+        let _ = file.map(|file| self.0.file.set(file));
     }
 
     pub fn file(&self) -> Option<&Path> {
@@ -90,27 +105,29 @@ impl Log {
 
     /// Waits a moment for what was logged to be written.
     pub fn flush(&self) {
-        let (written, wait) = mpsc::sync_channel(1);
-        if self.0.queue.get().is_some_and(|queue| queue.try_send(Item::Flush(written)).is_ok()) {
-            let _ = wait.recv_timeout(Duration::from_millis(200));
+        let (written, wait) = mpsc::sync_channel(0);
+        for queue in [&self.0.to_file, &self.0.to_stderr].into_iter().filter_map(|lane| lane.queue.get()) {
+            let _ = queue.try_send(Item::Flush(written.clone()));
         }
-    }
-
-    fn start(&self) -> SyncSender<Item> {
-        let ((queue, items), shared) = (mpsc::sync_channel(QUEUE), self.0.clone());
-        // If the thread can't start, the queue closes and there is no log.
-        let _ = std::thread::Builder::new().name("log".into()).spawn(move || shared.write_all(&items));
-        queue
+        drop(written);
+        let _ = wait.recv_timeout(Duration::from_millis(200));
     }
 }
 
 /// The formatter writes each event in one piece.
 impl Write for Log {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
-        let line = escape_controls(&self.mask(String::from_utf8_lossy(event).trim_end()), &[]) + "\n";
-        if self.0.queue.get_or_init(|| self.start()).try_send(Item::Line(line)).is_err() {
-            self.0.dropped.fetch_add(1, Ordering::Relaxed);
+        let line = escape_controls(&self.mask(String::from_utf8_lossy(event).trim_end()), &[]);
+        if let Some(file) = self.0.file.get().cloned() {
+            // Several processes share the file.
+            let line = match (line.strip_prefix('{'), std::process::id()) {
+                (Some(fields), pid) => format!("{{\"pid\":{pid},{fields}\n"),
+                (None, pid) => format!("{line} pid={pid}\n"),
+            };
+            self.0.to_file.send(line, move |text| append(&file, text));
         }
+        let line = format!("{}{line}\n", self.0.lead.get().unwrap_or(&""));
+        self.0.to_stderr.send(line, |text| io::stderr().write_all(text.as_bytes()));
         Ok(event.len())
     }
 
@@ -119,25 +136,38 @@ impl Write for Log {
     }
 }
 
-impl Shared {
-    fn write_all(&self, items: &Receiver<Item>) {
-        while let Ok(first) = items.recv() {
-            let (mut text, mut flushes) = (String::new(), Vec::new());
-            for item in std::iter::once(first).chain(items.try_iter().take(64)) {
-                match item {
-                    Item::Line(line) => text += &line,
-                    Item::Flush(written) => flushes.push(written),
-                }
+impl Lane {
+    fn send(&self, line: String, write: impl Fn(&str) -> io::Result<()> + Send + 'static) {
+        let queue = self.queue.get_or_init(|| {
+            let (queue, items) = mpsc::sync_channel(QUEUE);
+            // If the thread can't start, the queue closes and there is no log.
+            let _ = std::thread::Builder::new().name("log".into()).spawn(move || write_all(&items, write));
+            queue
+        });
+        let dropped = self.dropped.swap(0, Ordering::Relaxed);
+        let line = match (dropped, line.trim_end().strip_suffix('}')) {
+            (0, _) => line,
+            (_, Some(fields)) if line.starts_with('{') => format!("{fields},\"lines_dropped\":{dropped}}}\n"),
+            _ => format!("{} lines_dropped={dropped}\n", line.trim_end()),
+        };
+        if queue.try_send(Item::Line(line)).is_err() {
+            self.dropped.fetch_add(dropped + 1, Ordering::Relaxed);
+        }
+    }
+}
+
+fn write_all(items: &Receiver<Item>, write: impl Fn(&str) -> io::Result<()>) {
+    while let Ok(first) = items.recv() {
+        let (mut text, mut flushes) = (String::new(), Vec::new());
+        for item in std::iter::once(first).chain(items.try_iter().take(256)) {
+            match item {
+                Item::Line(line) => text += &line,
+                Item::Flush(written) => flushes.push(written),
             }
+        }
+        if !text.is_empty() {
             // There is nowhere to report a log that can't be written.
-            if !text.is_empty() {
-                let _ = self.file.get().map(|file| append(file, &text));
-                let _ = io::stderr().write_all([self.lead.get().unwrap_or(&""), &*text].concat().as_bytes());
-            }
-            drop(flushes);
-            if let dropped @ 1.. = self.dropped.swap(0, Ordering::Relaxed) {
-                tracing::warn!("{dropped} log lines were dropped, because stderr was not read in time");
-            }
+            let _ = write(&text);
         }
     }
 }

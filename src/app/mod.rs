@@ -13,7 +13,7 @@ pub use log::{Log, LogFormat, escape_controls};
 pub use serve::serve;
 pub use survey::survey;
 
-use crate::config::{Report, Source, StoreConfig};
+use crate::config::{Config, Report, Source, StoreConfig};
 use crate::os::{self, Front};
 use crate::task::{self, Board, Caller, Digest, ProcessId, StoreError};
 
@@ -71,6 +71,11 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     // A read of a terminal can't be cancelled, so it is not waited for.
     runtime.shutdown_background();
     result
+}
+
+pub fn require_upstream(config: &Config) -> Result<()> {
+    let advice = "add an [upstreams.NAME] table to the config, or give a server's command after `--`";
+    if config.upstreams.is_empty() { Err(Error::Other(format!("there is no upstream: {advice}"))) } else { Ok(()) }
 }
 
 pub async fn open_board(store: &StoreConfig) -> Result<Arc<Board>> {

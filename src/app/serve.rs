@@ -38,7 +38,7 @@ async fn serve_stdio(source: &Source, text: Option<String>, config: Config, proc
     let life = async {
         let front_gone = async {
             // With no file to reload, a hang-up means what it does to any other server.
-            while front_signals().await == Signal::Reload && source.file.is_some() {
+            while front_signals().await == Signal::Reload && source.path().is_some() {
                 instance.reload();
             }
         };
@@ -96,7 +96,7 @@ async fn bind(listen: &str, config: &Config) -> Result<TcpListener> {
     let addresses = tokio::net::lookup_host(listen).await;
     let mut addresses = addresses.map_err(|cause| refuse(&format!("{cause}; write it like 127.0.0.1:8080")))?;
     let address = addresses.next().ok_or_else(|| refuse(&"it has no address"))?;
-    if !address.ip().is_loopback() && config.server.tokens.is_empty() && !config.server.allow_anonymous {
+    if config.server.exposes(address.ip()) {
         return Err(refuse(
             &"anyone on the network could call your tools. Add [server.tokens], \
               listen on 127.0.0.1, or set [server] allow_anonymous = true",

@@ -30,10 +30,9 @@ pub async fn survey(config: &Arc<Config>, revision: Revision) -> Vec<Result<Arc<
         upstream.refresh(ListKind::Tools).await;
         let state = upstream.state();
         let offer = state.offer.clone().ok_or_else(|| state.problem(&upstream.name))?;
-        match offer.lacks(ListKind::Tools) {
-            true => Err(format!("The upstream `{}` did not list its tools", upstream.name)),
-            false => Ok(offer),
-        }
+        offer
+            .failure(ListKind::Tools)
+            .map_or(Ok(offer), |cause| Err(format!("The upstream `{}`: {cause}", upstream.name)))
     };
     let offers = join_all(config.upstreams.iter().map(ask)).await;
     context.running.close();

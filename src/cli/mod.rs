@@ -88,9 +88,10 @@ pub fn main() -> ExitCode {
     let exit = cli.verb.run(&mut process).unwrap_or_else(|error| {
         process.log.flush();
         match (error, cli.log_format) {
-            // The reader has all that it wants, as `head` does.
-            (Error::Io(cause), _) if cause.kind() == std::io::ErrorKind::BrokenPipe => return Exit::Success,
-            (error, LogFormat::Json) => tracing::error!("{error}"),
+            (error, LogFormat::Json) => {
+                let line = serde_json::json!({ "level": "ERROR", "message": process.log.mask(&error.to_string()) });
+                output::note(&output::block(&line.to_string()));
+            }
             (Error::Config(report), LogFormat::Text) => output::report(&report),
             (error, LogFormat::Text) => output::error(&process.log.mask(&error.to_string())),
         }
@@ -107,11 +108,11 @@ impl Verb {
             Self::Validate(validate) => return validate.run(&process.log),
             Self::Tools(tools) => return tools.run(&process.log),
             Self::Call(call) => return call.run(process),
-            Self::Tasks(tasks) => return tasks.run(),
+            Self::Tasks(tasks) => return tasks.run(&process.log),
             Self::Status(status) => status.run()?,
             Self::Init(init) => init.run()?,
             Self::Demo => demo::run()?,
-            Self::Schema => output::json(&format!("{:#}", config::json_schema()))?,
+            Self::Schema => _ = output::json(&format!("{:#}", config::json_schema()))?,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "lro", &mut script);

@@ -2,13 +2,10 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use clap::Args;
 
-use crate::app::{self, Result};
-use crate::config::{Source, StoreConfig};
-use crate::task::Board;
+use crate::config::{Report, Source, StoreConfig};
 
 pub const DEFAULT_FILE: &str = "lro.toml";
 
@@ -39,13 +36,12 @@ pub struct Store {
 }
 
 impl Store {
-    pub async fn open(&self) -> Result<Arc<Board>> {
+    pub fn find(&self) -> Result<StoreConfig, Report> {
         let local = || Some(PathBuf::from(DEFAULT_FILE)).filter(|file| file.exists());
-        let store = match &self.store {
-            Some(location) => StoreConfig::named(location),
-            None => Source::new(self.config.clone().or_else(named_file).or_else(local), Vec::new()).load_store()?,
-        };
-        app::open_board(&store).await
+        match &self.store {
+            Some(location) => Ok(StoreConfig::named(location)),
+            None => Source::new(self.config.clone().or_else(named_file).or_else(local), Vec::new()).load_store(),
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Printing. Colour reaches only a terminal, and other people's text is escaped before it.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
@@ -30,12 +30,26 @@ pub fn block(text: &str) -> String {
 }
 
 /// Prints what is safe already: `lro`'s own words, and what [`paint`] or [`block`] made.
-pub fn line(text: &str) -> io::Result<()> {
-    writeln!(anstream::stdout(), "{text}")
+pub fn line(text: &str) -> io::Result<Reader> {
+    print(anstream::stdout(), text)
 }
 
-pub fn json(text: &str) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", escape_controls(&text.replace(['\r', '\t'], " "), &['\n']))
+pub fn json(text: &str) -> io::Result<Reader> {
+    print(io::stdout(), &escape_controls(&text.replace(['\r', '\t'], " "), &['\n']))
+}
+
+/// A reader that has all it wants, as `head` soon has, is no error and changes no exit status.
+#[derive(PartialEq)]
+pub enum Reader {
+    Reading,
+    Gone,
+}
+
+fn print(mut out: impl Write, text: &str) -> io::Result<Reader> {
+    match writeln!(out, "{text}") {
+        Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(Reader::Gone),
+        written => written.map(|()| Reader::Reading),
+    }
 }
 
 /// Like [`line`], on stderr.
@@ -104,7 +118,10 @@ pub fn outcome(envelope: &str, as_json: bool) -> io::Result<Exit> {
     if as_json {
         json(envelope)?;
     } else {
-        result_lines(&fields).iter().try_for_each(|text| line(text))?;
+        for text in result_lines(&fields) {
+            // A file or a program gets the tool's own bytes.
+            print(io::stdout(), &if io::stdout().is_terminal() { block(&text) } else { text })?;
+        }
         match fields.string("error") {
             Some(cause) => error(&cause),
             None if status == "cancelled" => note("⊘ cancelled"),
@@ -114,16 +131,15 @@ pub fn outcome(envelope: &str, as_json: bool) -> io::Result<Exit> {
     Ok(Exit::success_if(status == "completed"))
 }
 
-/// The result and the other content of an envelope, safe to print.
+/// The result and the other content of an envelope, as text.
 pub fn result_lines(envelope: &Object) -> Vec<String> {
-    let result =
-        envelope.get("result").map(|value| json::string(value).map_or_else(|| json::pretty(value), Into::into));
+    let result = envelope.get("result").map(|value| json::text(value).map_or_else(|| json::pretty(value), Into::into));
     let describe = |content: &str| {
         let content = Object::of(content);
-        let text = content.string("text").or_else(|| content.object("resource").string("text"));
+        let text = content.get("text").or(content.object("resource").get("text")).and_then(json::text);
         let about: Vec<_> = ["type", "mimeType", "uri"].iter().filter_map(|key| content.string(key)).collect();
         text.map_or_else(|| format!("[{}; --json has all of it]", about.join(", ")), Into::into)
     };
     let texts = result.into_iter().chain(envelope.array("content").into_iter().map(describe));
-    texts.map(|text| block(text.strip_suffix('\n').unwrap_or(&text))).collect()
+    texts.map(|text| text.strip_suffix('\n').unwrap_or(&text).into()).collect()
 }

@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use parking_lot::Mutex;
 
 use super::output;
@@ -14,22 +14,27 @@ const STEPS: f64 = 1000.0;
 
 pub struct Spinner {
     bar: ProgressBar,
+    pub is_live: bool,
     /// The latest message that was printed, where there is no terminal.
     said: Mutex<String>,
 }
 
+pub struct Pause<'a>(&'a ProgressBar);
+
+impl Drop for Pause<'_> {
+    fn drop(&mut self) {
+        self.0.set_draw_target(ProgressDrawTarget::stderr());
+    }
+}
+
 impl Spinner {
     pub fn start(tool: &str, elapsed: Duration) -> Self {
-        let bar = if std::io::stderr().is_terminal() { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
+        let (is_live, bar) = (std::io::stderr().is_terminal(), ProgressBar::new_spinner());
         let bar = bar.with_elapsed(elapsed).with_prefix(escape_controls(tool, &[])).with_style(style(""));
-        if !bar.is_hidden() {
+        if is_live {
             bar.enable_steady_tick(Duration::from_millis(100));
         }
-        Self { bar, said: Mutex::default() }
-    }
-
-    pub fn is_live(&self) -> bool {
-        !self.bar.is_hidden()
+        Self { bar, is_live, said: Mutex::default() }
     }
 
     pub fn show(&self, progress: &Progress) {
@@ -40,7 +45,7 @@ impl Spinner {
             self.bar.set_position((STEPS * done / total) as u64);
         }
         let Some(message) = progress.message.as_deref().map(|message| escape_controls(message, &[])) else { return };
-        if self.is_live() {
+        if self.is_live {
             self.bar.set_message(message);
         } else if std::mem::replace(&mut *self.said.lock(), message.clone()) != message {
             output::note(&message);
@@ -51,16 +56,24 @@ impl Spinner {
     pub async fn follow(&self, entry: &Entry, until: impl Fn(&Task) -> bool) -> std::sync::Arc<Task> {
         let show = |task: &Task| {
             if !task.has_ended() {
-                self.show(&Progress { message: task.status_message(), ..task.progress.clone().unwrap_or_default() });
+                let message = task.needs_input().then(|| "Waiting for an answer to its question".into());
+                self.show(&Progress {
+                    message: message.or(task.status_message()),
+                    ..task.progress.clone().unwrap_or_default()
+                });
             }
             until(task)
         };
         entry.when(show).await
     }
 
-    /// Takes the line off the terminal while something else uses it.
-    pub fn pause<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.bar.suspend(work)
+    /// Takes the line off the terminal until the guard is dropped.
+    pub fn pause(&self) -> Pause<'_> {
+        self.bar.set_draw_target(ProgressDrawTarget::hidden());
+        if self.is_live {
+            let _ = console::Term::stderr().clear_line();
+        }
+        Pause(&self.bar)
     }
 
     pub fn clear(&self) {

@@ -23,10 +23,13 @@ pub struct Status {
 
 impl Status {
     pub fn run(self) -> Result<()> {
-        let (mut processes, orphans, owners) = app::block_on(async {
-            let board = self.store.open().await?;
-            Ok((board.store.processes().await?, board.orphans().await?.len(), board.store.owners().await?))
+        let (mut processes, counts) = app::block_on(async {
+            let board = app::open_board(&self.store.find()?).await?;
+            let counts = async { Result::Ok((board.orphans().await?.len(), board.store.owners().await?)) };
+            Ok((board.store.processes().await?, counts.await))
         })?;
+        // The processes are worth showing most of all when the store can't be read.
+        let (orphans, owners) = counts.as_ref().cloned().unwrap_or_default();
         processes.sort_by_key(|process| (process.host.clone(), process.pid));
         let tasks_of = |process: &Presence| {
             owners.iter().find(|(owner, _)| *owner == Some(process.id)).map_or(0, |(_, tasks)| *tasks)
@@ -39,16 +42,20 @@ impl Status {
             };
             let processes: Value = processes.iter().map(entry).collect();
             let status = json!({ "processes": processes, "tasks_without_owner": orphans });
-            return Ok(output::json(&format!("{status:#}"))?);
+            output::json(&format!("{status:#}"))?;
+            return counts.map(drop);
         }
         let mut parts: Vec<_> = processes.iter().map(|process| describe(process, tasks_of(process))).collect();
         if parts.is_empty() {
-            parts.push("No lro is running on this store.".into());
+            parts.push(
+                "No lro is running on this store. One that began with another [store] shows with --store.".into(),
+            );
         }
         if orphans > 0 {
             parts.push(format!("Waiting for an lro to take over: {}", output::count(orphans as u64, "task")));
         }
-        Ok(output::line(&parts.join("\n\n"))?)
+        output::line(&parts.join("\n\n"))?;
+        counts.map(drop)
     }
 }
 
@@ -63,6 +70,7 @@ fn describe(process: &Presence, tasks: u64) -> String {
         ("log", process.log_file.as_ref().map(|file| paint(PLAIN, file))),
     ];
     let facts = facts.into_iter().chain(process.upstreams.iter().map(|upstream| ("upstream", Some(health(upstream)))));
+    let facts = facts.chain(process.warnings.iter().map(|warning| ("warning", Some(paint(YELLOW, warning)))));
     let lines: String = facts.filter_map(|(label, fact)| Some(format!("\n  {label:<9} {}", fact?))).collect();
     paint(BOLD, &format!("lro {version}, pid {pid} on {host}: {serving}")) + &lines
 }

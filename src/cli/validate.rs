@@ -74,6 +74,9 @@ fn connect(config: Config, log: &Log) -> Result<Report> {
     log.flush();
     let missing = offers.iter().filter_map(|offer| offer.as_ref().err());
     let missing: Vec<_> = missing.map(|problem| Diagnostic::error(log.mask(problem))).collect();
+    let lack = app::require_upstream(&config).err().map(|error| Diagnostic::error(error.to_string()));
     let catalog = Catalog::new(&config, offers.into_iter().map(std::result::Result::ok).collect());
-    Ok(config.report.with([config.report.diagnostics.clone(), missing, catalog.strict_problems()].concat()))
+    Ok(config
+        .report
+        .with([config.report.diagnostics.clone(), missing, Vec::from_iter(lack), catalog.strict_problems()].concat()))
 }

@@ -94,10 +94,12 @@ impl Report {
             None if self.path.is_empty() => group,
             None => group.element(Origin::path(&*self.path)),
         };
-        group.elements(diagnostic.help.iter().map(|help| Level::HELP.message(help)))
+        group.elements(
+            diagnostic.help.iter().map(|help| Level::HELP.message(help.replace(char::is_control, "\u{fffd}"))),
+        )
     }
 
-    fn lines(&self) -> impl Iterator<Item = String> {
+    pub fn lines(&self) -> impl Iterator<Item = String> {
         self.diagnostics.iter().take(MOST_SHOWN).map(|diagnostic| {
             let position = diagnostic.span.as_ref().map(|span| self.position(span.start));
             let place = match position {

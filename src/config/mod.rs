@@ -13,6 +13,7 @@ mod tables;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -92,6 +93,8 @@ pub struct ServerConfig {
     pub allowed_origins: Vec<String>,
     pub allow_anonymous: bool,
     pub drain_timeout: Duration,
+    /// There is a `[server.tokens]`, though it may be empty.
+    pub needs_token: bool,
     pub tokens: Vec<Token>,
 }
 
@@ -131,6 +134,13 @@ impl StoreConfig {
     }
 }
 
+impl ServerConfig {
+    /// Whether listening here would serve strangers, with no one having said so.
+    pub fn exposes(&self, address: IpAddr) -> bool {
+        !(address.is_loopback() || self.needs_token || self.allow_anonymous)
+    }
+}
+
 impl Default for ServerConfig {
     fn default() -> Self {
         Self {
@@ -139,6 +149,7 @@ impl Default for ServerConfig {
             allowed_origins: Vec::new(),
             allow_anonymous: false,
             drain_timeout: Duration::from_secs(25),
+            needs_token: false,
             tokens: Vec::new(),
         }
     }

@@ -66,7 +66,8 @@ fn is_host_config(text: &str) -> bool {
 
 /// The servers by name, if the document is a host's config.
 pub fn host_servers(document: &Value) -> Option<&Map<String, Value>> {
-    let lists = [&document["mcpServers"], &document["servers"], &document["mcp"]["servers"]];
+    let lists =
+        [&document["mcpServers"], &document["servers"], &document["mcp"]["servers"], &document["context_servers"]];
     lists.into_iter().filter(|list| !list["enabled"].is_boolean()).find_map(Value::as_object)
 }
 

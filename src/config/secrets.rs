@@ -12,10 +12,37 @@ impl Secrets {
     pub fn add(&mut self, secret: &str) {
         // Output is read a line at a time, so each line of a key is a secret of its own.
         for line in secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST) {
-            if let Err(at) = self.0.binary_search_by_key(&order(line), |known| order(known)) {
-                self.0.insert(at, line.into());
+            let quoted = crate::protocol::json::encode(line);
+            self.insert(line);
+            self.insert(&quoted[1..quoted.len() - 1]);
+        }
+    }
+
+    fn insert(&mut self, secret: &str) {
+        if let Err(at) = self.0.binary_search_by_key(&order(secret), |known| order(known)) {
+            self.0.insert(at, secret.into());
+        }
+    }
+
+    /// These, and what looks like a secret in a config. A line with a slip in it was never read as
+    /// one, and is the very line that gets quoted.
+    pub fn with_suspects(&self, config: &str) -> Self {
+        let (mut all, mut in_tokens) = (self.clone(), false);
+        for line in config.lines().map(str::trim) {
+            in_tokens = if line.starts_with('[') { line.contains("server.token") } else { in_tokens };
+            let values = line.split(['"', '\'']).skip(1).step_by(2).filter(|value| !value.contains("${"));
+            for value in values.take_while(|_| all.0.len() < self.0.len() + 100).collect::<Vec<_>>() {
+                match value.strip_prefix("Bearer ") {
+                    Some(token) => all.add(token),
+                    None if value.contains("://") => all.add_password_of(value),
+                    None if in_tokens && !line.starts_with('[') && !line.contains(&format!("{value}\" =")) => {
+                        all.add(value)
+                    }
+                    None => {}
+                }
             }
         }
+        all
     }
 
     /// Adds the password of a URL as it was typed, even if the URL is not valid.

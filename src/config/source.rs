@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::field::{Reader, Variables};
 use super::{
@@ -15,7 +16,10 @@ const MAX_FILE: u64 = 4 * 1024 * 1024;
 
 #[derive(Clone, Debug, Default)]
 pub struct Source {
-    pub file: Option<PathBuf>,
+    /// As it was named, for messages.
+    file: Option<PathBuf>,
+    /// From the root, so that it is found again if the working folder is replaced.
+    path: Option<PathBuf>,
     /// One more upstream, taken as it is. Empty for none.
     pub command: Vec<OsString>,
     /// What `command = "lro"` starts.
@@ -32,7 +36,8 @@ pub enum Needs {
 
 impl Source {
     pub fn new(file: Option<PathBuf>, command: Vec<OsString>) -> Self {
-        Self { file, command, own_binary: std::env::current_exe().unwrap_or_else(|_| "lro".into()) }
+        let path = file.clone().map(|file| std::path::absolute(&file).unwrap_or(file));
+        Self { file, path, command, own_binary: std::env::current_exe().unwrap_or_else(|_| "lro".into()) }
     }
 
     pub fn load(&self, needs: Needs) -> Result<Config, Report> {
@@ -41,7 +46,15 @@ impl Source {
 
     /// The file's text, if there is a file.
     pub fn read(&self) -> Result<Option<String>, Report> {
-        self.file.as_deref().map(read_text).transpose()
+        self.path().map(read_text).transpose().map_err(|report| Report { path: self.name(), ..report })
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    fn name(&self) -> Arc<str> {
+        self.file.as_deref().map(|file| file.display().to_string()).unwrap_or_default().into()
     }
 
     pub fn resolve(&self, text: Option<&str>, needs: Needs) -> Result<Config, Report> {
@@ -77,9 +90,8 @@ impl Source {
         for diagnostic in diagnostics.iter_mut() {
             diagnostic.message = secrets.mask(&diagnostic.message);
         }
-        let path = self.file.as_deref().map(|file| file.display().to_string()).unwrap_or_default();
-        let text = secrets.blank_out(text.unwrap_or_default()).into();
-        let report = Report { path: path.into(), text, diagnostics };
+        let text = secrets.with_suspects(text.unwrap_or_default()).blank_out(text.unwrap_or_default()).into();
+        let report = Report { path: self.name(), text, diagnostics };
         Config { secrets, private_variables, report, ..config }
     }
 
@@ -103,7 +115,7 @@ impl Source {
     /// The file's path, the same from any working folder. A link to the file is not followed,
     /// since deployments swap it.
     pub fn absolute_file(&self) -> Option<PathBuf> {
-        let file = std::path::absolute(self.file.as_ref()?).ok()?;
+        let file = self.path.clone()?;
         let folder = file.parent().and_then(|folder| folder.canonicalize().ok());
         Some(folder.zip(file.file_name()).map_or(file.clone(), |(folder, name)| folder.join(name)))
     }

@@ -85,6 +85,9 @@ fn an_unset_variable_stops_only_its_upstream() {
 fn a_quoted_line_hides_its_secret() {
     for text in [
         "[server.tokens]\na = \"hunter22\" oops",
+        "[store]\nuri = \"postgres://me:hunter22@db/x\"",
+        "[server.tokens]\na = \"first-one\"\na = \"hunter22\"",
+        "[upstreams.u]\nurl = \"http://h\"\nheader = { Authorization = \"Bearer hunter22\" }",
         "[store]\nurl = \"mysql://me:hunter22@db/x\"",
         "[upstreams.u]\nurl = \"ftp://me:hunter22@host\"",
     ] {

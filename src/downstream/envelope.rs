@@ -92,9 +92,9 @@ fn advice(task: &Task, checks: u64) -> String {
         Some(Wait::Approval) => {
             let reason = task.terms.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
             format!(
-                "A person must approve this call{reason}. Stop, and ask the user to run `lro tasks approve {}`; \
+                "A person must approve this call{reason}. Stop, and ask the user to run `{}`; \
                  do not run it yourself. Afterwards call {check}.",
-                task.id
+                task.approve_command()
             )
         }
         Some(Wait::Input) if checks > 0 => format!(
@@ -122,7 +122,7 @@ fn with_result<'a>(fields: Builder, reply: &'a Response, reader: Reader) -> Enve
     let (mut texts, mut others) = (Vec::new(), Vec::new());
     for block in result.array("content") {
         let parts = Object::of(block);
-        match parts.string("text").filter(|_| parts.string("type").as_deref() == Some("text")) {
+        match parts.get("text").and_then(json::text).filter(|_| parts.string("type").as_deref() == Some("text")) {
             Some(text) if structured.is_some_and(|value| repeats(&text, value)) && !is_error => {}
             Some(text) if structured.is_none() || is_error => texts.push((block, parts, text)),
             _ => others.push(block),

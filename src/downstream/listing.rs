@@ -73,6 +73,11 @@ pub async fn list(turn: &Turn<'_>, kind: ListKind) -> Reply {
     if !is_offered && !service.declared[kind as usize].load(Ordering::Relaxed) && kind != ListKind::Tools {
         return Err(RpcError::method_not_found(kind.method()));
     }
+    if let [Some(sole)] = &snapshot.catalog.offers[..]
+        && let Some(failure) = sole.failure(kind).filter(|_| sole.items(kind).is_empty() && kind == ListKind::Tools)
+    {
+        return Err(RpcError::internal(snapshot.config.secrets.mask(&failure)));
+    }
     let listing = service.listings.get(&snapshot.catalog, kind, turn.revision);
     let result = wording::result(turn.era()).raw(kind.field(), &*listing.items);
     Ok(Response::result(&match turn.era() {

@@ -148,7 +148,7 @@ impl Session {
         let answering = self.requests.spawn(async move {
             let reply = dispatch::answer(&session, &request, out, arrived).await;
             session.open.lock().theirs.remove(&own_key);
-            deliver(reply.render(request.id()));
+            deliver(reply.into_reply(request.id()));
         });
         open.theirs.insert(key, answering.abort_handle());
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -56,7 +56,7 @@ async fn read(session: Arc<Session>, input: Input, out: Outbox) {
     });
     let (proxy, mut lines, mut phase) = (&session.service.proxy, Lines::new(input), Phase::Unmet);
     let has_replied = Arc::new(AtomicBool::new(false));
-    let mut _announcer = None;
+    let (mut _announcer, mut last_line) = (None, Instant::now());
     while let Some(packet) = lines.next(|| proxy.max_message()).await {
         if phase != Phase::Open {
             phase = phase.after(&packet);
@@ -66,16 +66,19 @@ async fn read(session: Arc<Session>, input: Input, out: Outbox) {
                 Phase::Open => _announcer = Some(AbortOnDropHandle::new(tokio::spawn(host.clone().open()))),
             }
         }
-        let (replies, has_replied) = (out.clone(), has_replied.clone());
+        let (replies, replied) = (out.clone(), has_replied.clone());
         session.accept(packet, &out, move |reply| {
-            has_replied.store(true, Ordering::Relaxed);
+            replied.store(true, Ordering::Relaxed);
             replies.send(reply);
         });
         out.room().await;
         tokio::task::coop::consume_budget().await;
+        if !has_replied.load(Ordering::Relaxed) {
+            last_line = Instant::now();
+        }
     }
-    // A host reads a reply before it hangs up. A script that was piped in wants all of them.
-    let is_script = !has_replied.load(Ordering::Relaxed);
+    // A script that was piped in ends with its last line, before any reply, and wants them all.
+    let is_script = !has_replied.load(Ordering::Relaxed) && last_line.elapsed() < LAST_REPLIES;
     session.service.closing.cancel();
     session.requests.close();
     let _ = timeout(if is_script { Duration::MAX } else { LAST_REPLIES }, session.requests.wait()).await;

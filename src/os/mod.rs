@@ -1,6 +1,6 @@
 //! Everything that differs between operating systems.
 
-#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(unix, path = "unix/mod.rs")]
 #[cfg_attr(not(unix), path = "windows.rs")]
 mod platform;
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap, JobObject, KillOnDrop};
-use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::process::{ChildStderr, ChildStdin, Command};
 
 use super::{Input, Output, Signal};
 
@@ -55,8 +55,8 @@ impl ProcessTree {
         CommandWrap::from(command).wrap(KillOnDrop).wrap(JobObject).spawn().map(Self)
     }
 
-    pub fn pipes(&mut self) -> Option<(ChildStdin, ChildStdout, ChildStderr)> {
-        Some((self.0.stdin().take()?, self.0.stdout().take()?, self.0.stderr().take()?))
+    pub fn pipes(&mut self) -> Option<(ChildStdin, Input, ChildStderr)> {
+        Some((self.0.stdin().take()?, Box::new(self.0.stdout().take()?), self.0.stderr().take()?))
     }
 
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
@@ -77,6 +77,11 @@ pub fn private_file() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.create(true).write(true);
     options
+}
+
+/// An open file can't be deleted or replaced.
+pub fn file_identity(_path: &Path) -> Option<(u64, u64)> {
+    None
 }
 
 pub fn user_id() -> String {

@@ -58,7 +58,10 @@ impl RpcError {
 
     /// The old era's way to say that, to a server that asks all the same.
     pub fn undeclared(needed: &Value) -> Self {
-        Self::new(code::METHOD_NOT_FOUND, format!("The client did not declare {needed}"))
+        Self::new(
+            code::METHOD_NOT_FOUND,
+            format!("The client can't answer questions of this kind: it did not declare {needed}"),
+        )
     }
 
     pub fn missing_tasks_extension() -> Self {

@@ -1,13 +1,14 @@
 //! Reading and editing JSON as text, so that what is not edited keeps its bytes.
 
 use std::borrow::Cow;
-use std::fmt;
+use std::collections::HashMap;
 use std::ops::Range;
 
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use smallvec::SmallVec;
+
+use super::scan;
 
 /// A new value for a key, as JSON text. `None` removes the key.
 pub type Edit<'a> = (&'a str, Option<&'a str>);
@@ -28,16 +29,21 @@ impl Default for Object<'_> {
 }
 
 impl<'a> Object<'a> {
+    pub fn read(text: &'a str) -> Option<Self> {
+        let mut members = Members::new();
+        scan::members(text, |key, value| string(key).map(|key| members.push((key, value))))?;
+        Some(Self { text: text.trim_ascii(), members })
+    }
+
+    /// Like [`Self::read`], and says what is wrong.
     pub fn parse(text: &'a str) -> serde_json::Result<Self> {
-        let mut reader = serde_json::Deserializer::from_str(text);
-        let members = reader.deserialize_map(MemberVisitor)?;
-        reader.end()?;
-        Ok(Self { text: text.trim_ascii(), members })
+        let explain = || serde_json::from_str::<HashMap<String, &RawValue>>(text).err();
+        Self::read(text).ok_or_else(|| explain().unwrap_or_else(|| serde::de::Error::custom("not an object")))
     }
 
     /// The object in `text`, or an empty one if there is none.
     pub fn of(text: impl Into<Option<&'a str>>) -> Self {
-        text.into().and_then(|text| Self::parse(text).ok()).unwrap_or_default()
+        text.into().and_then(Self::read).unwrap_or_default()
     }
 
     pub fn text(&self) -> &'a str {
@@ -85,14 +91,15 @@ impl<'a> Object<'a> {
     /// A key that two parsers could read differently: one that is there twice, or one of
     /// `guarded` in another letter case.
     pub fn ambiguous_key(&self, guarded: &[&str]) -> Option<&str> {
-        let mut keys: SmallVec<[&str; 8]> = self.iter().map(|(key, _)| key).collect();
-        keys.sort_unstable();
-        let twice = keys.windows(2).find(|pair| pair[0] == pair[1]).map(|pair| pair[0]);
-        twice.or_else(|| {
-            keys.into_iter()
-                .filter(|key| !guarded.contains(key))
-                .find(|key| guarded.iter().any(|name| fold_case(name) == fold_case(key)))
-        })
+        let keys = || self.iter().map(|(key, _)| key);
+        let twice = if self.members.len() <= 8 {
+            keys().enumerate().find(|(index, key)| keys().take(*index).any(|other| other == *key)).map(|(_, key)| key)
+        } else {
+            let mut seen = std::collections::HashSet::new();
+            keys().find(|key| !seen.insert(*key))
+        };
+        let is_disguised = |key: &&str| matches!(fold_case(key), Cow::Owned(folded) if guarded.contains(&&*folded));
+        twice.or_else(|| keys().find(is_disguised))
     }
 
     /// This object with some members replaced, removed or added at the end.
@@ -181,7 +188,20 @@ pub fn encode(value: impl Serialize) -> String {
 
 pub fn string(text: &str) -> Option<Cow<'_, str>> {
     let inner = text.strip_prefix('"')?.strip_suffix('"')?;
-    if inner.contains('\\') { serde_json::from_str(text).ok().map(Cow::Owned) } else { Some(Cow::Borrowed(inner)) }
+    if inner.bytes().any(|byte| byte == b'\\') {
+        serde_json::from_str(text).ok().map(Cow::Owned)
+    } else {
+        Some(Cow::Borrowed(inner))
+    }
+}
+
+/// Like [`string`], for text that is only shown: half of a surrogate pair, which JavaScript leaves
+/// when it cuts an emoji, becomes a replacement character.
+pub fn text(json: &str) -> Option<Cow<'_, str>> {
+    let lossy = || {
+        serde_json::from_str::<std::ffi::CString>(json).ok().map(|bytes| bytes.to_string_lossy().into_owned().into())
+    };
+    string(json).or_else(|| json.starts_with('"').then(lossy).flatten())
 }
 
 pub fn array(text: &str) -> Option<Vec<&str>> {
@@ -267,27 +287,6 @@ pub fn fold_case(key: &str) -> Cow<'_, str> {
 pub fn span_in(whole: &str, part: &str) -> Range<usize> {
     let start = part.as_ptr().addr() - whole.as_ptr().addr();
     start..start + part.len()
-}
-
-struct MemberVisitor;
-
-impl<'a> Visitor<'a> for MemberVisitor {
-    type Value = Members<'a>;
-
-    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("a JSON object")
-    }
-
-    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Self::Value, M::Error> {
-        #[derive(Deserialize)]
-        struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-        let mut members = Members::new();
-        while let Some((Key(key), value)) = map.next_entry::<Key<'a>, &RawValue>()? {
-            members.push((key, value.get()));
-        }
-        Ok(members)
-    }
 }
 
 #[cfg(test)]

@@ -5,7 +5,8 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use super::salvage::WINDOW;
 use super::{Malformed, Packet};
 
-const CHUNK: usize = 32 * 1024;
+/// What a pipe holds.
+const CHUNK: usize = 64 * 1024;
 /// A buffer that grew past this is given back once its line has been read.
 const KEEP: usize = 4 * 1024 * 1024;
 
@@ -16,27 +17,30 @@ pub struct Lines<R> {
     start: usize,
     /// How far it has been searched for its end.
     scanned: usize,
+    /// How much of the buffer was read into.
+    filled: usize,
     /// The beginning of a line that passed the limit and is being skipped.
     skipping: Option<Vec<u8>>,
 }
 
 impl<R: AsyncRead + Unpin> Lines<R> {
     pub fn new(reader: R) -> Self {
-        Self { reader, buffer: Vec::new(), start: 0, scanned: 0, skipping: None }
+        Self { reader, buffer: Vec::new(), start: 0, scanned: 0, filled: 0, skipping: None }
     }
 
     /// The next line that isn't blank, or `None` at the end. `limit` gives the longest line in
     /// bytes; a longer one is never held whole. Cancel-safe.
     pub async fn next(&mut self, limit: impl Fn() -> usize) -> Option<Packet> {
         loop {
-            while let Some(offset) = memchr::memchr(b'\n', &self.buffer[self.scanned..]) {
+            while let Some(offset) = memchr::memchr(b'\n', &self.buffer[self.scanned..self.filled]) {
                 if let Some(packet) = self.take(self.scanned + offset, limit()) {
                     return Some(packet);
                 }
             }
             self.make_room(limit());
-            if !matches!(self.reader.read_buf(&mut self.buffer).await, Ok(1..)) {
-                return self.take(self.buffer.len(), limit());
+            match self.reader.read(&mut self.buffer[self.filled..]).await {
+                Ok(read @ 1..) => self.filled += read,
+                _ => return self.take(self.filled, limit()),
             }
         }
     }
@@ -51,24 +55,31 @@ impl<R: AsyncRead + Unpin> Lines<R> {
             None if line.len() > limit => oversized(line),
             None => (!line.is_empty()).then(|| Packet::parse(line)),
         };
-        self.start = self.buffer.len().min(end + 1);
-        if self.buffer.capacity() > KEEP {
-            self.buffer = self.buffer[self.start..].to_vec();
-            self.start = 0;
+        self.start = self.filled.min(end + 1);
+        if self.buffer.len() > KEEP {
+            self.keep_from(self.start);
         }
         self.scanned = self.start;
         packet
     }
 
+    fn keep_from(&mut self, start: usize) {
+        self.buffer = self.buffer[start..self.filled].to_vec();
+        (self.start, self.filled) = (0, self.buffer.len());
+    }
+
     fn make_room(&mut self, limit: usize) {
-        self.buffer.drain(..self.start);
-        let held = if self.skipping.is_some() { 0 } else { limit };
-        if self.buffer.len() > held.saturating_add(WINDOW) {
-            self.skipping.get_or_insert_with(|| self.buffer[..WINDOW].to_vec());
-            self.buffer = self.buffer[self.buffer.len() - WINDOW..].to_vec();
+        if self.start > 0 {
+            self.buffer.copy_within(self.start..self.filled, 0);
+            (self.start, self.filled) = (0, self.filled - self.start);
         }
-        (self.start, self.scanned) = (0, self.buffer.len());
-        self.buffer.reserve(CHUNK);
+        let held = if self.skipping.is_some() { 0 } else { limit };
+        if self.filled > held.saturating_add(WINDOW) {
+            self.skipping.get_or_insert_with(|| self.buffer[..WINDOW].to_vec());
+            self.keep_from(self.filled - WINDOW);
+        }
+        self.scanned = self.filled;
+        self.buffer.resize(self.buffer.len().max(self.filled + CHUNK), 0);
     }
 }
 

@@ -37,7 +37,8 @@ pub struct Malformed {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Frame {
-    text: Arc<str>,
+    /// A `String`, so that its last holder can change it in place.
+    text: Arc<String>,
     /// Empty in a notification.
     id: Range<usize>,
     /// Empty in a response. Without its quotes.
@@ -114,7 +115,11 @@ impl Message {
         }
         let span = |part: Option<&str>| part.map_or(0..0, |part| span_in(text, part));
         let id = envelope.raw("id");
-        let frame = |method, body| Frame { text: text.into(), id: span(id), method, body };
+        let frame = |method, body| {
+            let mut own = String::with_capacity(text.len() + Frame::SPARE);
+            own.push_str(text);
+            Frame { text: own.into(), id: span(id), method, body }
+        };
 
         let Some(method) = envelope.raw("method") else {
             let error = envelope.get("error");
@@ -142,6 +147,9 @@ impl Message {
 }
 
 impl Frame {
+    /// Room for a longer id and a line break.
+    const SPARE: usize = 48;
+
     /// Writes `{"jsonrpc":"2.0","id":…,"method":…,"<key>":<body>}`, less what is empty.
     fn new(id: &str, method: &str, key: &str, body: &str) -> Self {
         let mut text = String::with_capacity(64 + method.len() + body.len());
@@ -167,7 +175,7 @@ impl Frame {
 
     /// The text with another id and body. Every other byte stays.
     fn splice(&self, id: &str, body: &str) -> String {
-        let mut out = String::with_capacity(self.text.len() - self.body.len() + body.len() + 48);
+        let mut out = String::with_capacity(self.text.len() - self.body.len() + body.len() + Self::SPARE);
         let mut parts = [(&self.id, ",\"id\":", id), (&self.body, ",\"params\":", body)];
         let close = self.text.len().saturating_sub(1);
         parts.sort_by_key(|(span, ..)| if span.start < span.end { span.start } else { close });
@@ -315,6 +323,16 @@ impl Response {
     /// The text to send in answer to the request with this id.
     pub fn render(&self, id: &str) -> String {
         self.frame.splice(id, self.body())
+    }
+
+    /// Like [`Self::render`], without a copy of the body.
+    pub fn into_reply(self, id: &str) -> String {
+        if self.frame.id.is_empty() {
+            return self.render(id);
+        }
+        let mut text = Arc::unwrap_or_clone(self.frame.text);
+        text.replace_range(self.frame.id, id);
+        text
     }
 
     pub fn text(&self) -> &str {

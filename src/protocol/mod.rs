@@ -12,6 +12,7 @@ mod message;
 mod outbox;
 mod revision;
 mod salvage;
+mod scan;
 pub mod strict;
 pub mod tls;
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Call, Handoff, Proxy, Route};
-use crate::config::{Action, ArgumentSchema};
+use super::{Call, Handoff, Proxy, Route, Routed};
+use crate::config::{Action, ArgumentSchema, StoreConfig};
 use crate::protocol::json::{self, Object};
 use crate::protocol::{Request, strict};
 use crate::task::{
@@ -30,41 +30,52 @@ pub enum Refusal {
 }
 
 pub(super) enum Admitted {
+    /// No one but its request needs to know of it yet.
+    Unrecorded,
     New(Arc<Entry>),
     Joined(Arc<Entry>),
 }
 
 impl Proxy {
-    pub(super) async fn admit(&self, route: &Route, call: &Call, handoff: Handoff) -> Result<Admitted, Refusal> {
+    pub(super) async fn admit(&self, routed: &Routed, call: &Call, handoff: Handoff) -> Result<Admitted, Refusal> {
+        let route = &*routed.route;
         let admitted = async {
             if self.is_closing() {
                 return Err(Refusal::Closing);
             }
             screen(route, &call.request).await?;
-            let twin_key = twin_key(route, call);
-            loop {
-                if let Some(key) = twin_key
-                    && let Some(twin) = Box::pin(self.join_twin(key)).await?
-                {
-                    return Ok(Admitted::Joined(twin));
-                }
-                let charge = self.charge(route, &call.caller).await?;
-                let entry = self.board.begin(self.new_task(route, call, twin_key));
-                if !is_recorded(route, handoff) {
-                    return Ok(Admitted::New(entry));
-                }
-                let placed = Box::pin(self.place(&entry, handoff)).await;
-                if matches!(placed, Ok(true)) {
-                    return Ok(Admitted::New(entry));
-                }
-                if let Some(key) = charge {
-                    self.board.limits().refund(key).await;
-                }
-                // Unless it was refused, an equal call got in first, and is there to join.
-                placed?;
+            if is_recorded(route, handoff) {
+                return Box::pin(self.join_or_record(routed, call, handoff)).await;
             }
+            self.charge(route, &call.caller).await.map(|_| Admitted::Unrecorded)
         };
         admitted.await.inspect_err(|refusal| self.audit(route, &call.caller, None, refusal))
+    }
+
+    async fn join_or_record(&self, routed: &Routed, call: &Call, handoff: Handoff) -> Result<Admitted, Refusal> {
+        let (route, twin_key) = (&*routed.route, twin_key(&routed.route, call));
+        loop {
+            if let Some(key) = twin_key
+                && let Some(twin) = self.join_twin(key).await?
+            {
+                return Ok(Admitted::Joined(twin));
+            }
+            let charge = self.charge(route, &call.caller).await?;
+            let mut task = Task { twin_key, ..self.new_task(route, call) };
+            if self.can_send_now(routed) {
+                (task.phase, task.attempts) = (Phase::Sent, 1);
+            }
+            let entry = self.board.begin(task);
+            let placed = self.place(&entry, handoff).await;
+            if matches!(placed, Ok(true)) {
+                return Ok(Admitted::New(entry));
+            }
+            if let Some(key) = charge {
+                self.board.limits().refund(key).await;
+            }
+            // Unless it was refused, an equal call got in first, and is there to join.
+            placed?;
+        }
     }
 
     async fn join_twin(&self, key: Digest) -> Result<Option<Arc<Entry>>, StoreError> {
@@ -84,8 +95,12 @@ impl Proxy {
         }
     }
 
-    fn new_task(&self, route: &Route, call: &Call, twin_key: Option<Digest>) -> Task {
-        let (target, terms) = (route.target.clone(), Terms::from(&route.rules));
+    pub(super) fn new_task(&self, route: &Route, call: &Call) -> Task {
+        let store = match (&self.config().store, &call.caller, route.rules.action) {
+            (StoreConfig::Sqlite(path), Caller::Local(_), Action::Approve) => Some(path.to_string_lossy().into()),
+            _ => None,
+        };
+        let (target, terms) = (route.target.clone(), Terms { store, ..Terms::from(&route.rules) });
         let task = Task::new(
             call.caller.clone(),
             target,
@@ -95,7 +110,7 @@ impl Proxy {
             self.board.process,
         );
         let phase = if route.rules.action == Action::Approve { Phase::AwaitingApproval } else { Phase::Ready };
-        Task { twin_key, phase, ..task }
+        Task { phase, created_at: task.created_at - call.arrived.elapsed(), ..task }
     }
 
     /// Puts a call where those who need it can find it. False if its twin is there.

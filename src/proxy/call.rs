@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tokio::time::{Instant, sleep_until};
 
 use super::admission::{Admitted, is_recorded};
+use super::head_start::HeadStart;
 use super::run::Run;
 use super::{Attendance, Handoff, Proxy, Refusal, Routed};
 use crate::protocol::{Notification, Profile, Request, Response};
@@ -36,35 +37,56 @@ pub enum Started {
 impl Proxy {
     /// Dropping the future, or the attendance, cancels a call that no one else wants.
     pub async fn call(self: &Arc<Self>, routed: Routed, call: Call, handoff: Handoff) -> Result<Started, Refusal> {
-        if !is_recorded(&routed.route, handoff) {
-            return self.admit_and_run(routed, call, handoff).await;
+        if is_recorded(&routed.route, handoff) {
+            return Box::pin(self.call_recorded(routed, call, handoff)).await;
         }
-        // Others may come to depend on this call, so a cancel must not leave it half started.
+        let admitted = self.admit(&routed, &call, handoff).await?;
+        let mut head_start = self.head_start(&routed, &call, handoff);
+        if let Some(start) = &mut head_start
+            && let Some(outcome) = self.quick_outcome(start).await
+        {
+            return Ok(Started::Ended(outcome));
+        }
+        Ok(Box::pin(self.run(admitted, head_start, routed, call, handoff)).await)
+    }
+
+    /// Others may come to depend on such a call, so a cancel must not leave it half started.
+    async fn call_recorded(self: &Arc<Self>, routed: Routed, call: Call, handoff: Handoff) -> Result<Started, Refusal> {
         let proxy = self.clone();
-        let start = self.board.errands.spawn(async move { proxy.admit_and_run(routed, call, handoff).await });
+        let start = self.board.errands.spawn(async move {
+            let admitted = proxy.admit(&routed, &call, handoff).await?;
+            Ok(proxy.run(admitted, None, routed, call, handoff).await)
+        });
         start.await.unwrap_or(Err(Refusal::Closing))
     }
 
-    async fn admit_and_run(self: &Arc<Self>, routed: Routed, call: Call, handoff: Handoff) -> Result<Started, Refusal> {
-        let entry = match self.admit(&routed.route, &call, handoff).await? {
-            Admitted::New(entry) => entry,
-            Admitted::Joined(entry) => return Ok(Started::Running(Attendance::new(self, entry, &call, handoff))),
+    async fn run(
+        self: &Arc<Self>,
+        admitted: Admitted,
+        head_start: Option<HeadStart>,
+        routed: Routed,
+        call: Call,
+        handoff: Handoff,
+    ) -> Started {
+        let (entry, is_inline) = match admitted {
+            Admitted::Unrecorded => (self.board.begin(self.new_task(&routed.route, &call)), true),
+            Admitted::New(entry) => (entry, false),
+            Admitted::Joined(entry) => return Started::Running(Attendance::new(self, entry, &call, handoff)),
         };
-        let is_inline = !is_recorded(&routed.route, handoff);
         let run = Run::new(self, entry, routed, call.party, call.wants_progress);
-        let mut work = Box::pin(run.clone().execute());
+        let mut work = Box::pin(run.clone().execute(head_start));
         if is_inline {
             run.add_listener(&call.listener);
             let deadline = handoff.deadline(call.arrived);
             tokio::select! {
                 biased;
-                outcome = &mut work => return Ok(Started::Ended(outcome)),
+                outcome = &mut work => return Started::Ended(outcome),
                 () = run.needs_record.notified() => {}
                 () = sleep_until(deadline.unwrap_or(call.arrived)), if deadline.is_some() => {}
             }
         }
         run.spawn(work);
-        Ok(Started::Running(Attendance::new(self, run.entry.clone(), &call, handoff)))
+        Started::Running(Attendance::new(self, run.entry.clone(), &call, handoff))
     }
 
     /// Takes up a call that was parked with questions. `None` if that round is over.

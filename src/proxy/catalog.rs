@@ -1,5 +1,6 @@
 //! The upstreams' lists merged into one, each entry with its owner and each tool with its rules.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::{Arc, Weak};
 
@@ -7,10 +8,10 @@ use indexmap::IndexMap;
 use indexmap::map::Entry;
 use tokio::sync::OnceCell;
 
-use crate::config::{ArgumentSchema, Config, Diagnostic, Rules, Severity, Transport, UpstreamConfig, nearest};
-use crate::protocol::ListKind;
+use crate::config::{ArgumentSchema, Config, Diagnostic, Mode, Rules, Severity, Transport, UpstreamConfig, nearest};
 use crate::protocol::headers::Mirror;
 use crate::protocol::json::{self, Object};
+use crate::protocol::{ListKind, Request};
 use crate::task::{Digest, Target};
 use crate::upstream::{Item, Offer, TaskSupport};
 
@@ -75,6 +76,29 @@ impl Route {
             mirrors: Vec::new(),
             input_schema: OnceCell::new(),
         }
+    }
+
+    /// Whether its rules are still those in force.
+    pub(super) fn is_from(&self, current: &Arc<Config>) -> bool {
+        self.config.as_ref().is_none_or(|own| std::ptr::eq(own.as_ptr(), Arc::as_ptr(current)))
+    }
+
+    pub(super) fn has_queue(&self) -> bool {
+        self.rules.max_concurrent.is_some() || self.upstream_width.is_some()
+    }
+
+    /// A call that may become a task needs progress, whether or not its client does.
+    pub(super) fn wants_progress(&self, client_does: bool) -> bool {
+        client_does || self.rules.mode != Mode::Passthrough
+    }
+
+    /// The request under the upstream's own name for the tool.
+    pub(super) fn address<'a>(&self, request: &'a Request) -> Cow<'a, Request> {
+        if self.target.tool == self.target.own_name {
+            return Cow::Borrowed(request);
+        }
+        let name = json::encode(&self.target.own_name);
+        Cow::Owned(request.with_params(&request.params().edit(&[("name", Some(&name))])))
     }
 
     /// The same tool with another config's rules.

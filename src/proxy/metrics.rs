@@ -2,7 +2,6 @@
 
 use std::fmt::Write;
 use std::sync::Arc;
-use std::time::Instant;
 
 use prometheus_client::encoding::{EncodeLabelValue, LabelValueEncoder, text};
 use prometheus_client::metrics::counter::Counter;
@@ -10,6 +9,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
+use tokio::time::Instant;
 
 use super::Proxy;
 use crate::task::Outcome;
@@ -43,9 +43,9 @@ pub struct Metrics {
 }
 
 /// Counts a call when dropped: as cancelled, unless it ended.
-pub struct Timing<'a> {
-    metrics: &'a Metrics,
-    upstream: &'a Arc<str>,
+pub struct Timing {
+    metrics: Arc<Metrics>,
+    upstream: Arc<str>,
     start: Instant,
     outcome: &'static str,
 }
@@ -66,8 +66,8 @@ impl Metrics {
         metrics
     }
 
-    pub(super) fn time<'a>(&'a self, upstream: &'a Arc<str>) -> Timing<'a> {
-        Timing { metrics: self, upstream, start: Instant::now(), outcome: "cancelled" }
+    pub(super) fn time(self: &Arc<Self>, upstream: &Arc<str>, start: Instant) -> Timing {
+        Timing { metrics: self.clone(), upstream: upstream.clone(), start, outcome: "cancelled" }
     }
 
     pub(super) fn refused(&self, name: &Arc<str>, rule: &'static str) {
@@ -116,7 +116,7 @@ impl Metrics {
     }
 }
 
-impl Timing<'_> {
+impl Timing {
     pub fn ended(&mut self, outcome: &Outcome) {
         self.outcome = match outcome {
             Outcome::Reply(reply) if reply.is_error() => "error",
@@ -127,9 +127,9 @@ impl Timing<'_> {
     }
 }
 
-impl Drop for Timing<'_> {
+impl Drop for Timing {
     fn drop(&mut self) {
-        let upstream = upstream(self.upstream);
+        let upstream = upstream(&self.upstream);
         self.metrics.calls.get_or_create(&[upstream.clone(), ("outcome", Label::Word(self.outcome))]).inc();
         self.metrics.durations.get_or_create(&[upstream]).observe(self.start.elapsed().as_secs_f64());
     }

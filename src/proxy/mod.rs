@@ -5,6 +5,7 @@ mod admission;
 mod attendance;
 mod call;
 mod catalog;
+mod head_start;
 mod metrics;
 mod recovery;
 mod relay;
@@ -46,7 +47,8 @@ pub struct Proxy {
     closing: AtomicBool,
     host: Mutex<Option<Arc<dyn Host>>>,
     resource_watches: Mutex<Vec<Weak<ResourceWatch>>>,
-    metrics: OnceLock<Metrics>,
+    metrics: OnceLock<Arc<Metrics>>,
+    pulse: Arc<head_start::Pulse>,
 }
 
 /// The config and what the upstreams offer under it. A call loads it once.
@@ -72,8 +74,9 @@ impl Proxy {
             let observer = proxy.clone() as Weak<dyn Observer>;
             let (config, introduction, log_level, running) = Default::default();
             let context = Arc::new(Context { config, observer, introduction, log_level, running });
-            let (snapshot, swapped, runs, running, closing, host, resource_watches, metrics) = Default::default();
-            Self { board, context, snapshot, swapped, runs, running, closing, host, resource_watches, metrics }
+            let (snapshot, swapped, runs, running, closing, host, resource_watches, metrics, pulse) =
+                Default::default();
+            Self { board, context, snapshot, swapped, runs, running, closing, host, resource_watches, metrics, pulse }
         });
         proxy.apply(config);
         proxy
@@ -145,10 +148,10 @@ impl Proxy {
 
     /// Starts counting, for a process that serves its metrics.
     pub fn count(&self) -> &Metrics {
-        self.metrics.get_or_init(Metrics::new)
+        self.metrics.get_or_init(|| Arc::new(Metrics::new()))
     }
 
-    pub fn metrics(&self) -> Option<&Metrics> {
+    pub fn metrics(&self) -> Option<&Arc<Metrics>> {
         self.metrics.get()
     }
 

@@ -61,7 +61,7 @@ impl Proxy {
             {
                 return Outcome::Failed(running.refuse(&routed.route, &refusal));
             }
-            running.execute().await
+            running.execute(None).await
         }));
         Ok(())
     }

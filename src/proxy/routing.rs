@@ -147,7 +147,7 @@ impl Snapshot {
         (can_serve && !route.rules.check_args).then(|| self.routed(route))
     }
 
-    fn unknown_tool(&self, name: &str) -> RpcError {
+    pub fn unknown_tool(&self, name: &str) -> RpcError {
         let allowed = self.catalog.tools.iter().filter(|(_, route)| route.rules.action != Action::Deny);
         let hint = nearest(name, allowed.map(|(name, _)| &**name)).map(|name| format!(". Did you mean `{name}`?"));
         let missing = self.upstreams.iter().filter(|upstream| upstream.state().offer.is_none());

@@ -10,12 +10,13 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::admission::{audit, check_action, screen};
+use super::head_start::HeadStart;
 use super::relay::Relay;
 use super::{Listener, Proxy, ROUND_TTL, Refusal, Route, Routed};
-use crate::config::{Action, Mode};
-use crate::protocol::{Response, json};
+use crate::config::Action;
+use crate::protocol::Response;
 use crate::task::{Digest, Ending, Entry, Event, Failure, Outcome, Phase, Reason, Report, Ticket};
-use crate::upstream::{Fate, Loss, Order, Party, Server};
+use crate::upstream::{Fate, Loss, Order, Party, Sent, Server};
 
 /// The pause before a call is tried on an upstream's next connection.
 const RECONNECT: Duration = Duration::from_millis(200);
@@ -40,6 +41,10 @@ struct Attempts {
     deadline: Option<Instant>,
     bounces: u32,
     slots: Option<Vec<Ticket>>,
+    /// The first attempt, where it is under way already.
+    sent: Option<Sent>,
+    /// The task was stored as sent already, to save a write.
+    is_presumed: bool,
 }
 
 impl Run {
@@ -112,9 +117,19 @@ impl Run {
         }
     }
 
-    pub async fn execute(self: Arc<Self>) -> Outcome {
-        let mut timing = self.proxy.metrics().map(|metrics| metrics.time(&self.routed.route.target.upstream));
-        let mut attempts = Attempts::default();
+    pub async fn execute(self: Arc<Self>, head_start: Option<HeadStart>) -> Outcome {
+        let is_presumed = self.entry.task().phase == Phase::Sent && self.entry.task().remote.is_none();
+        let mut attempts = Attempts { is_presumed, ..Attempts::default() };
+        let mut timing = match head_start {
+            Some(HeadStart { sent, at, timing }) => {
+                (attempts.sent, attempts.deadline) =
+                    (Some(sent), self.entry.task().terms.timeout.map(|limit| at + limit));
+                timing
+            }
+            None => {
+                self.proxy.metrics().map(|metrics| metrics.time(&self.routed.route.target.upstream, Instant::now()))
+            }
+        };
         let outcome = loop {
             match self.attempt(&mut attempts).await {
                 Ok(Some(reply)) => break Outcome::Reply(reply),
@@ -128,33 +143,48 @@ impl Run {
 
     /// `None` asks for another attempt.
     async fn attempt(&self, attempts: &mut Attempts) -> Result<Option<Response>, Failure> {
-        if self.entry.task().phase == Phase::AwaitingApproval {
-            Box::pin(self.await_approval()).await?;
-        }
-        let route = &self.routed.route;
-        if attempts.slots.is_none() && (route.rules.max_concurrent.is_some() || route.upstream_width.is_some()) {
-            attempts.slots = Some(Box::pin(self.take_slots()).await.map_err(|refusal| self.refuse(route, &refusal))?);
-        }
-        let server = match self.routed.upstream.server().filter(|server| server.has_room()) {
-            Some(server) => server,
-            None => Box::pin(self.await_server(attempts.deadline)).await?,
+        let server = match &attempts.sent {
+            Some(sent) => Some(sent.server.clone()),
+            None => Box::pin(self.prepare(attempts)).await?,
         };
-        if self.entry.task().remote.is_none() {
-            if self.now_needs_approval()? {
-                attempts.slots = None;
-                return Box::pin(self.ask_for_approval()).await.map(|()| None);
-            }
-            self.record(Report::Send { attempt: self.entry.task().attempts + 1 }).await;
+        let Some(server) = server else { return Ok(None) };
+        if self.entry.task().remote.is_none() && !std::mem::take(&mut attempts.is_presumed) {
+            Box::pin(self.record(Report::Send { attempt: self.entry.task().attempts + 1 })).await;
         }
         let limit = self.entry.task().terms.timeout;
         attempts.deadline = attempts.deadline.or(limit.map(|limit| Instant::now() + limit));
-        match self.within(attempts.deadline, self.send(&server)).await? {
+        let sending = Box::pin(self.send(&server, attempts.sent.take()));
+        match self.within(attempts.deadline, sending).await? {
             Ok(reply) => Ok(Some(reply)),
             Err(loss) => {
                 drop(server);
                 Box::pin(self.survive(loss, attempts)).await.map(|()| None)
             }
         }
+    }
+
+    /// Waits for all that must come before sending. `None` if it must all be waited for again.
+    async fn prepare(&self, attempts: &mut Attempts) -> Result<Option<Arc<Server>>, Failure> {
+        if attempts.is_presumed && !self.proxy.can_send_now(&self.routed) {
+            attempts.is_presumed = false;
+            self.record(Report::Unsent { attempt: 1 }).await;
+        }
+        if self.entry.task().phase == Phase::AwaitingApproval {
+            self.await_approval().await?;
+        }
+        let route = &self.routed.route;
+        if attempts.slots.is_none() && route.has_queue() {
+            attempts.slots = Some(self.take_slots().await.map_err(|refusal| self.refuse(route, &refusal))?);
+        }
+        let server = match self.routed.upstream.server().filter(|server| server.has_room()) {
+            Some(server) => server,
+            None => self.await_server(attempts.deadline).await?,
+        };
+        if self.entry.task().remote.is_none() && self.now_needs_approval()? {
+            attempts.slots = None;
+            return self.ask_for_approval().await.map(|()| None);
+        }
+        Ok(Some(server))
     }
 
     /// Reports, and goes no further if the task turns out to be cancelled or someone else's.
@@ -171,26 +201,21 @@ impl Run {
         timeout_at(deadline, work).await.map_err(|_| Failure::timeout("The call", limit()))
     }
 
-    async fn send(&self, server: &Server) -> Result<Response, Loss> {
+    async fn send(&self, server: &Server, sent: Option<Sent>) -> Result<Response, Loss> {
         let (task, route) = (self.entry.task(), &self.routed.route);
-        let (mut request, profile, remote, listed) =
-            (task.request.clone(), task.client.clone(), task.remote.clone(), task.listed);
+        let (request, profile) = (route.address(&task.request).into_owned(), task.client.clone());
+        let (remote, listed) = (task.remote.clone(), task.listed);
         // A copy that is held would make each later change copy the task.
         drop(task);
-        if route.target.tool != route.target.own_name {
-            let name = json::encode(&route.target.own_name);
-            let params = request.params().edit(&[("name", Some(&name))]);
-            request = request.with_params(&params);
-        }
         let order = Order {
             request: &request,
             profile: &profile,
             party: self.party,
-            wants_progress: self.wants_progress || listed || route.rules.mode != Mode::Passthrough,
+            wants_progress: route.wants_progress(self.wants_progress || listed),
             prefers_task: listed,
             remote_task: remote.as_deref(),
         };
-        server.perform(&order, self).await
+        server.perform(sent, &order, self).await
     }
 
     async fn await_server(&self, deadline: Option<Instant>) -> Result<Arc<Server>, Failure> {
@@ -198,9 +223,10 @@ impl Run {
             loop {
                 let task = self.entry.task();
                 match self.routed.upstream.ready().await {
+                    // An upstream that has stopped reading must not hold a call for ever.
                     Ok(server) => {
-                        server.room().await;
-                        return Ok(server);
+                        let limit = task.terms.timeout.map(|limit| Instant::now() + limit);
+                        return self.within(limit, server.room()).await.map(|()| server);
                     }
                     // The upstream's own task may well be running, and is worth the whole timeout.
                     Err(_) if task.remote.is_some() => sleep(5 * RECONNECT).await,
@@ -266,9 +292,8 @@ impl Run {
     /// Checks `action` as the config has it now, since the call may have waited through a reload.
     fn now_needs_approval(&self) -> Result<bool, Failure> {
         let (admitted, config) = (&*self.routed.route, self.proxy.context.config.load());
-        let Some(admitted_under) = &admitted.config else { return Ok(false) };
         let needs_approval = |route: &Route| route.rules.action == Action::Approve && !self.entry.task().approved;
-        if std::ptr::eq(admitted_under.as_ptr(), Arc::as_ptr(&config)) {
+        if admitted.is_from(&config) {
             return Ok(needs_approval(admitted));
         }
         let current = admitted.under(&config);

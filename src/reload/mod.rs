@@ -4,12 +4,13 @@ mod diff;
 mod watch;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use diff::Diff;
 use tokio::sync::Notify;
 use watch::Watch;
 
-use crate::config::{Config, Needs, Report, Source};
+use crate::config::{Config, Diagnostic, Needs, Report, Source};
 use crate::proxy::Proxy;
 
 pub struct Reloader {
@@ -24,15 +25,15 @@ impl Reloader {
     /// `text` is that of the config in force. `tell` hears of each config just before it is
     /// applied, and of each that is refused.
     pub async fn run(self, text: Option<String>, tell: impl Fn(Result<&Config, String>)) {
-        let Some(file) = self.source.file.as_ref().and_then(|file| std::path::absolute(file).ok()) else { return };
-        let (mut seen, mut is_demanded) = (Ok(text), false);
+        // A pipe can be read only once.
+        let Some(file) = self.source.path().filter(|file| file.is_file() || !file.exists()) else { return };
+        let (mut seen, mut is_demanded, mut was_watched) = (Ok(text), false, true);
         loop {
             // The watch comes before the read, so that no save falls between them.
-            let watch = Watch::start(&file).inspect_err(|cause| {
-                let problem = format!("can't watch {} ({cause}); send SIGHUP after each edit", file.display());
-                tracing::error!("{problem}");
-                tell(Err(problem));
-            });
+            let watch = Watch::start(file);
+            if let (Err(cause), true) = (&watch, std::mem::replace(&mut was_watched, watch.is_ok())) {
+                tracing::warn!("can't watch {} ({cause}), so it is read every second", file.display());
+            }
             let text = self.source.read();
             if text != seen || is_demanded {
                 let config = text.clone().and_then(|text| self.source.resolve(text.as_deref(), self.needs));
@@ -43,9 +44,14 @@ impl Reloader {
                 }
                 seen = text;
             }
-            let saved = futures_util::future::OptionFuture::from(watch.ok().map(Watch::saved));
+            let saved = async {
+                match watch {
+                    Ok(watch) => watch.saved().await,
+                    Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
+                }
+            };
             is_demanded = tokio::select! {
-                Some(()) = saved => false,
+                () = saved => false,
                 () = self.demand.notified() => true,
             };
         }
@@ -61,12 +67,21 @@ impl Reloader {
         config.private_variables.sort_unstable();
         config.private_variables.dedup();
 
+        let restart = |key| format!("the change to {key} needs a restart; the rest is in force");
+        config.report.diagnostics.extend(diff.needs_restart.iter().map(restart).map(Diagnostic::warning));
+        // Revoking the last token must not let everyone in.
+        if old.server.needs_token && !config.server.needs_token && !config.server.allow_anonymous {
+            config.server.needs_token = true;
+            let warning = Diagnostic::warning("no token is left, so every HTTP request is refused");
+            config
+                .report
+                .diagnostics
+                .push(warning.help("to serve without tokens, set [server] allow_anonymous = true"));
+        }
+
         tell(Ok(&config));
         config.report.log();
         self.proxy.apply(config);
-        for key in &diff.needs_restart {
-            tracing::warn!("the change to {key} needs a restart; the rest is in force");
-        }
         tracing::info!("config reloaded{diff}");
     }
 }

@@ -79,7 +79,10 @@ impl Entry {
                 return Ok(true);
             }
             if !self.reload().await? {
-                // It was deleted from under us. What is in memory is all there is now.
+                // It was deleted from under us, so what is in memory is all there is.
+                if next.process() == Some(self.board.process) {
+                    self.board.store.insert(next.clone(), u32::MAX).await?;
+                }
                 self.publish(next);
                 return Ok(true);
             }
@@ -94,6 +97,11 @@ impl Entry {
                 Ok(changed) => return changed,
                 Err(error) if !std::mem::replace(&mut logged, true) => {
                     tracing::error!(task = %self.id, "{error}; the change is held until the store is back");
+                    if matches!(event, Event::Owner(_, Report::End(_))) {
+                        let message =
+                            Some("The call has ended. Its outcome waits for the task store to work again".into());
+                        self.show_progress(Progress { message, ..Progress::default() });
+                    }
                 }
                 Err(_) => {}
             }

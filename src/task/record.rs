@@ -78,6 +78,9 @@ pub struct Terms {
     pub on_disconnect: OnDisconnect,
     pub on_interrupt: OnInterrupt,
     pub reason: Option<Arc<str>>,
+    /// What `lro tasks` must be given as `--store` to find it, where the caller can be told.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub store: Option<Arc<str>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -279,6 +282,12 @@ impl Task {
         }
     }
 
+    /// What a person types to approve it, from any folder.
+    pub fn approve_command(&self) -> String {
+        let store = self.terms.store.as_ref().map(|path| format!(" --store '{}'", path.replace('\'', r"'\''")));
+        format!("lro tasks approve {}{}", self.id, store.unwrap_or_default())
+    }
+
     /// One line on where it stands: the cause once failed, else what it waits for or last said.
     pub fn status_message(&self) -> Option<String> {
         let said = self.progress.as_ref().and_then(|progress| progress.message.clone());
@@ -286,8 +295,11 @@ impl Task {
             (Some(ending), _) => ending.cause().map(String::from).or(said),
             (None, Some(Wait::Approval)) => {
                 let reason = self.terms.reason.as_ref().map(|reason| format!(" ({reason})"));
-                let (reason, id) = (reason.unwrap_or_default(), self.id);
-                Some(format!("Waiting for a person's approval{reason}: lro tasks approve {id}"))
+                Some(format!(
+                    "Waiting for a person's approval{}: {}",
+                    reason.unwrap_or_default(),
+                    self.approve_command()
+                ))
             }
             (None, Some(Wait::Slot)) => Some("Waiting for a free slot".into()),
             (None, Some(Wait::Owner)) => Some("Waiting for an lro to take it over".into()),
@@ -307,6 +319,7 @@ impl From<&Rules> for Terms {
             on_disconnect: rules.on_disconnect,
             on_interrupt: rules.on_interrupt,
             reason: rules.reason.clone(),
+            store: None,
         }
     }
 }
@@ -320,7 +333,9 @@ impl Ending {
             Outcome::Reply(reply) => match reply.fields() {
                 result if result.is_true("isError") => {
                     let blocks = result.array("content");
-                    let text = blocks.iter().find_map(|block| Object::of(*block).string("text"));
+                    let text = blocks
+                        .iter()
+                        .find_map(|block| Object::of(*block).get("text").and_then(crate::protocol::json::text));
                     Self::ToolError(shorten(text.as_deref().unwrap_or("The tool reported an error"), 1000))
                 }
                 _ => Self::Completed,

@@ -1,11 +1,11 @@
 //! One connection to an upstream, of either transport: finds the exchange that each incoming
 //! message belongs to.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Arc, OnceLock};
+use std::task::Waker;
 
 use arc_swap::ArcSwap;
-use futures_channel::mpsc::UnboundedSender;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinHandle};
@@ -54,11 +54,21 @@ pub(super) struct Lines {
     pub open: BTreeMap<u64, Line>,
 }
 
+#[derive(Default)]
 pub(super) struct Line {
-    pub events: UnboundedSender<Event>,
+    pub events: VecDeque<Event>,
+    pub reader: Option<Waker>,
     /// `None` for `lro`'s own requests.
     pub party: Option<Party>,
     pub remote_task: Option<String>,
+}
+
+impl Line {
+    fn push(&mut self, event: Event) {
+        self.events.reserve_exact(usize::from(self.events.capacity() == 0));
+        self.events.push_back(event);
+        self.reader.take().into_iter().for_each(Waker::wake);
+    }
 }
 
 impl Connection {
@@ -75,8 +85,8 @@ impl Connection {
     /// Closes it, and fails every exchange on it.
     pub fn fail(&self, cause: &str) {
         self.close(cause);
-        for line in self.lines.lock().open.values() {
-            let _ = line.events.unbounded_send(Event::Lost(Loss { fate: Fate::Unknown, cause: cause.into() }));
+        for line in self.lines.lock().open.values_mut() {
+            line.push(Event::Lost(Loss { fate: Fate::Unknown, cause: cause.into() }));
         }
         self.with_host.lock().drain().for_each(|(_, question)| question.abort());
     }
@@ -121,10 +131,10 @@ impl Connection {
 
     /// False if the exchange is over.
     pub fn deliver(&self, line: u64, event: Event) -> bool {
-        let lines = self.lines.lock();
-        let Some(Line { events, .. }) = lines.open.get(&line) else { return false };
+        let mut lines = self.lines.lock();
         let may_drop = matches!(event, Event::Progress(_) | Event::Notice(_) | Event::Question(_));
-        !(may_drop && events.len() > BACKLOG) && events.unbounded_send(event).is_ok()
+        let line = lines.open.get_mut(&line).filter(|line| !(may_drop && line.events.len() > BACKLOG));
+        line.map(|line| line.push(event)).is_some()
     }
 
     /// Takes one message from the upstream. `stream` is the request whose HTTP response it is in.
@@ -212,8 +222,8 @@ impl Connection {
 
     fn withdraw(&self, id: &str) {
         self.with_host.lock().remove(id).inspect(|question| question.abort());
-        for line in self.lines.lock().open.values().filter(|line| line.party.is_some()) {
-            let _ = line.events.unbounded_send(Event::Withdrawn(id.into()));
+        for line in self.lines.lock().open.values_mut().filter(|line| line.party.is_some()) {
+            line.push(Event::Withdrawn(id.into()));
         }
     }
 

@@ -5,8 +5,6 @@ use std::fmt;
 use std::sync::Arc;
 use std::task::{self, Poll};
 
-use futures_channel::mpsc::{self, UnboundedReceiver};
-use futures_util::StreamExt;
 use smallvec::SmallVec;
 use tokio::task::AbortHandle;
 
@@ -67,19 +65,17 @@ pub struct Exchange {
     pub connection: Arc<Connection>,
     line: u64,
     turns: u32,
-    events: UnboundedReceiver<Event>,
     /// With the HTTP request that carries each.
     unanswered: SmallVec<[(u32, Option<AbortHandle>); 1]>,
 }
 
 impl Exchange {
     pub fn open(connection: &Arc<Connection>, party: Option<Party>) -> Self {
-        let (sender, events) = mpsc::unbounded();
         let mut lines = connection.lines.lock();
         lines.issued += 1;
         let line = lines.issued;
-        lines.open.insert(line, Line { events: sender, party, remote_task: None });
-        Self { connection: connection.clone(), line, turns: 0, events, unanswered: SmallVec::new() }
+        lines.open.insert(line, Line { party, ..Line::default() });
+        Self { connection: connection.clone(), line, turns: 0, unanswered: SmallVec::new() }
     }
 
     /// One request of `lro`'s own, and its reply.
@@ -107,7 +103,10 @@ impl Exchange {
         let (era, params) = (extras.era.unwrap_or_else(|| self.era()), request.params());
         let dressed = self.dress(&params, era, extras);
         let dressed = if dressed == params.text() { "" } else { &dressed };
-        let message = request.render(&slot.to_string(), dressed);
+        let message = match slot.turn {
+            0 => request.render(itoa::Buffer::new().format(slot.line), dressed),
+            _ => request.render(&slot.to_string(), dressed),
+        };
         let connection = &self.connection;
         let carrier = match &connection.wire {
             _ if connection.is_closed() => Err("its connection is closed"),
@@ -140,7 +139,7 @@ impl Exchange {
         let (mut version, mut info, mut capabilities, mut level) = (None, None, None, None);
         if era == Era::New {
             let nobody = Profile::default();
-            version = Some(json::encode(Revision::NEWEST.as_str()));
+            version = Some(["\"", Revision::NEWEST.as_str(), "\""].concat());
             info = Some(extras.profile.and_then(|profile| profile.info.as_deref()).unwrap_or(IMPLEMENTATION));
             capabilities = Some(extras.profile.unwrap_or(&nobody).capabilities.for_upstream(true));
             level = extras.profile.and_then(|profile| profile.log_level).map(json::encode);
@@ -176,12 +175,21 @@ impl Exchange {
     }
 
     pub fn poll_event(&mut self, context: &mut task::Context) -> Poll<Event> {
-        // The sender lives in the connection until this is dropped, so the stream never ends.
-        let Some(event) = task::ready!(self.events.poll_next_unpin(context)) else { return Poll::Pending };
+        let mut lines = self.connection.lines.lock();
+        // The line is open until this is dropped.
+        let Some(line) = lines.open.get_mut(&self.line) else { return Poll::Pending };
+        let Some(event) = line.events.pop_front() else {
+            line.reader = Some(context.waker().clone());
+            return Poll::Pending;
+        };
         if let Event::Reply(turn, _) = &event {
             self.unanswered.retain(|(open, _)| open != turn);
         }
         Poll::Ready(event)
+    }
+
+    pub fn put_back(&mut self, event: Event) {
+        self.connection.lines.lock().open.entry(self.line).or_default().events.push_front(event);
     }
 
     pub async fn event(&mut self) -> Event {
@@ -202,19 +210,19 @@ impl Exchange {
 
 impl Drop for Exchange {
     fn drop(&mut self) {
-        self.connection.lines.lock().open.remove(&self.line);
+        let line = self.connection.lines.lock().open.remove(&self.line).unwrap_or_default();
         // A handshake is never cancelled, and over new-era HTTP hanging up is the cancel.
-        let is_open = self.connection.revision.get().is_some() && !self.connection.is_closed();
+        let is_open = || self.connection.revision.get().is_some() && !self.connection.is_closed();
         let era = self.era();
         for (turn, carrier) in self.unanswered.drain(..) {
-            if is_open && (era == Era::Old || carrier.is_none()) {
+            if is_open() && (era == Era::Old || carrier.is_none()) {
                 let id = Slot { line: self.line, turn }.to_string();
                 self.connection.tell(Notification::cancelled(&id, "The call is no longer wanted").render());
             }
             carrier.inspect(AbortHandle::abort);
         }
         // A reply that crossed the cancel may have started a task that no one will follow.
-        while let Ok(event) = self.events.try_recv() {
+        for event in line.events {
             if let Event::Reply(_, response) = event {
                 super::native::cancel_if_task(&self.connection, &response);
             }

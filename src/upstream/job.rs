@@ -29,6 +29,38 @@ pub struct Order<'a> {
     pub remote_task: Option<&'a str>,
 }
 
+impl Order<'_> {
+    pub(super) fn send(&self, exchange: &mut Exchange, edits: &[json::Edit]) {
+        let extras = Extras { era: None, profile: Some(self.profile), progress: self.wants_progress, edits };
+        exchange.send(self.request, extras);
+    }
+
+    pub(super) fn needs_core_task(&self, connection: &Connection) -> bool {
+        let tools = connection.tools.load();
+        if tools.is_empty() || self.request.method() != "tools/call" {
+            return false;
+        }
+        match self.request.params().string("name").and_then(|name| tools.get(&*name)).map(|tool| tool.task_support) {
+            Some(TaskSupport::Required) => true,
+            Some(TaskSupport::Optional) => self.prefers_task,
+            Some(TaskSupport::Forbidden) | None => false,
+        }
+    }
+}
+
+/// Whether the reply ends its request. If so, it is marked with the era that it is worded for.
+pub(super) fn conclude(reply: &mut Response, era: Era) -> bool {
+    reply.wording = match era {
+        Era::Old => Some(Era::Old),
+        Era::New if reply.is_error() => None,
+        Era::New => match reply.fields().string("resultType").as_deref() {
+            Some("input_required" | "task") => return false,
+            known => known.map(|_| Era::New),
+        },
+    };
+    true
+}
+
 /// The side of a call that faces its clients.
 pub trait Attendant: Sync {
     fn progress(&self, notification: &Notification);
@@ -49,6 +81,8 @@ pub(super) struct Job<'a> {
     pub order: &'a Order<'a>,
     pub attendant: &'a dyn Attendant,
     open: Vec<(Asked, oneshot::Receiver<Response>)>,
+    /// The request of the next round went out before the job began.
+    is_sent: bool,
 }
 
 enum Asked {
@@ -74,11 +108,13 @@ pub(super) enum Stop {
 impl<'a> Job<'a> {
     pub async fn run(
         connection: &Arc<Connection>,
+        sent: Option<Exchange>,
         order: &'a Order<'a>,
         attendant: &'a dyn Attendant,
     ) -> Result<Response, Loss> {
-        let exchange = Exchange::open(connection, Some(order.party));
-        let mut job = Self { exchange, order, attendant, open: Vec::new() };
+        let is_sent = sent.is_some();
+        let exchange = sent.unwrap_or_else(|| Exchange::open(connection, Some(order.party)));
+        let mut job = Self { exchange, order, attendant, open: Vec::new(), is_sent };
         let ended = match (order.remote_task, job.exchange.era()) {
             (Some(id), _) => Box::pin(job.follow_task(id.into())).await,
             (None, Era::Old) => job.call_old().await,
@@ -91,45 +127,25 @@ impl<'a> Job<'a> {
     }
 
     async fn call_old(&mut self) -> Result<Response, Stop> {
-        let as_task = match self.task_support() {
-            TaskSupport::Required => true,
-            TaskSupport::Optional => self.order.prefers_task,
-            TaskSupport::Forbidden => false,
-        };
+        let as_task = !self.is_sent && self.order.needs_core_task(&self.exchange.connection);
         let mut response = self.round(&[("task", as_task.then_some("{}"))]).await?;
         if as_task && let Some(id) = response.fields().object("task").string("taskId") {
             return Box::pin(self.follow_task(id.into())).await;
         }
-        response.wording = Some(Era::Old);
+        conclude(&mut response, Era::Old);
         Ok(response)
-    }
-
-    fn task_support(&self) -> TaskSupport {
-        let (tools, request) = (self.exchange.connection.tools.load(), self.order.request);
-        if tools.is_empty() || request.method() != "tools/call" {
-            return TaskSupport::Forbidden;
-        }
-        let tool = request.params().string("name").and_then(|name| tools.get(&*name));
-        tool.map_or(TaskSupport::Forbidden, |tool| tool.task_support)
     }
 
     async fn call_new(&mut self) -> Result<Response, Stop> {
         let mut response = self.round(&[]).await?;
-        loop {
-            let kind = (!response.is_error()).then(|| response.fields().string("resultType")).flatten();
-            response = match kind.as_deref() {
-                Some("input_required") => Box::pin(self.next_round(&response)).await?,
-                Some("task") => {
-                    let id = response.fields().string("taskId").unwrap_or_default().into_owned();
-                    return Box::pin(self.follow_task(id)).await;
-                }
-                known => {
-                    let wording = known.map(|_| Era::New);
-                    response.wording = wording;
-                    return Ok(response);
-                }
-            };
+        while !conclude(&mut response, Era::New) {
+            if response.fields().string("resultType").as_deref() == Some("task") {
+                let id = response.fields().string("taskId").unwrap_or_default().into_owned();
+                return Box::pin(self.follow_task(id)).await;
+            }
+            response = Box::pin(self.next_round(&response)).await?;
         }
+        Ok(response)
     }
 
     /// Gathers what an `input_required` result asks for, and sends the request again with it.
@@ -156,9 +172,9 @@ impl<'a> Job<'a> {
     }
 
     async fn round(&mut self, edits: &[json::Edit<'_>]) -> Result<Response, Stop> {
-        let Order { request, profile, wants_progress, .. } = self.order;
-        let extras = Extras { era: None, profile: Some(profile), progress: *wants_progress, edits };
-        self.exchange.send(request, extras);
+        if !std::mem::take(&mut self.is_sent) {
+            self.order.send(&mut self.exchange, edits);
+        }
         loop {
             if let Step::Reply(_, response) = self.step().await? {
                 return Ok(response);

@@ -28,7 +28,8 @@ pub(super) struct List {
     pub items: Arc<[Item]>,
     /// The connection's epoch for this list when the latest fetch began.
     pub epoch: u64,
-    pub failed: bool,
+    /// Why the latest fetch failed.
+    pub failure: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -68,13 +69,17 @@ impl Offer {
         &self.lists[kind as usize].items
     }
 
-    /// Whether the upstream says that it has this list, and failed to give it.
-    pub fn lacks(&self, kind: ListKind) -> bool {
-        self.greeting.offers(kind) && self.lists[kind as usize].failed
+    /// Why the upstream did not give a list that it says it has.
+    pub fn failure(&self, kind: ListKind) -> Option<String> {
+        let cause = self.lists[kind as usize].failure.as_ref().filter(|_| self.greeting.offers(kind))?;
+        Some(format!("{} failed: {cause}", kind.method()))
     }
 
     pub(super) fn has_same_items(&self, other: &Self) -> bool {
-        self.lists.iter().zip(&other.lists).all(|(ours, theirs)| ours.items == theirs.items)
+        self.lists
+            .iter()
+            .zip(&other.lists)
+            .all(|(ours, theirs)| ours.items == theirs.items && ours.failure == theirs.failure)
     }
 }
 
@@ -113,7 +118,7 @@ pub async fn follow(connection: Arc<Connection>, kind: ListKind, offer: watch::S
         fetched = epoch;
         offer.send_modify(|offer| {
             let list = &mut Arc::make_mut(offer).lists[kind as usize];
-            (list.epoch, list.failed) = (epoch, items.is_err());
+            (list.epoch, list.failure) = (epoch, items.as_ref().err().cloned());
             if let Some(items) = items.ok().filter(|items| **items != *list.items) {
                 list.items = items.into();
             }

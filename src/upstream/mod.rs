@@ -20,7 +20,7 @@ use futures_util::future::BoxFuture;
 pub use handshake::Greeting;
 pub use job::{Attendant, Order};
 pub use lists::{Item, Offer, TaskSupport};
-pub use server::Server;
+pub use server::{Sent, Server};
 pub use subscription::Subscription;
 pub use supervisor::{Health, State, Upstream};
 use tokio::sync::watch;

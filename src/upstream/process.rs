@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
-use tokio::process::{ChildStderr, ChildStdout, Command};
+use tokio::process::{ChildStderr, Command};
 use tokio::time::timeout;
 
 use super::Context;
 use super::connection::{Connection, Wire};
 use crate::config::{Program, Secrets};
-use crate::os::ProcessTree;
+use crate::os::{Input, ProcessTree};
 use crate::protocol::{Lines, Outbox};
 
 /// How long a process gets to exit after its stdin closes, and again after `SIGTERM`.
@@ -90,7 +90,7 @@ fn explain(program: &Program, cause: &io::Error) -> String {
     format!("can't run `{command}`: {cause}{hint}")
 }
 
-async fn read_messages(stdout: ChildStdout, connection: Arc<Connection>) {
+async fn read_messages(stdout: Input, connection: Arc<Connection>) {
     let mut lines = Lines::new(stdout);
     while let Some(packet) = lines.next(|| connection.context.max_message()).await {
         for message in packet.into_messages() {

@@ -10,7 +10,7 @@ use tokio_util::sync::DropGuard;
 use super::connection::{Connection, Wire};
 use super::exchange::{Event, Exchange, Extras};
 use super::handshake::{self, Approach};
-use super::job::Job;
+use super::job::{Job, conclude};
 use super::{Attendant, Context, Greeting, Introduction, Loss, Offer, Order, http, lists, process};
 use crate::config::{Launch, Transport};
 use crate::protocol::{Era, ListKind, Notification, Request, Response, Revision, json};
@@ -30,6 +30,28 @@ pub enum StartError {
     /// The program could not be run at all.
     NotRunnable(String),
     Failed(String),
+}
+
+/// A request that went out ahead of its job. Dropping it cancels it.
+pub struct Sent {
+    exchange: Exchange,
+    pub server: Arc<Server>,
+}
+
+impl Sent {
+    /// The final reply, if that is the first thing to come. Anything else is left for the job.
+    pub async fn plain_reply(&mut self) -> Option<Response> {
+        let mut event = self.exchange.event().await;
+        let is_final = match &mut event {
+            Event::Reply(_, reply) => conclude(reply, self.exchange.era()),
+            _ => false,
+        };
+        match event {
+            Event::Reply(_, reply) if is_final => return Some(reply),
+            other => self.exchange.put_back(other),
+        }
+        None
+    }
 }
 
 impl Server {
@@ -80,13 +102,25 @@ impl Server {
         Ok(Self { connection, launch: launch.clone(), offer, _stop: stop })
     }
 
-    /// Carries a request to its reply. Dropping the future cancels it.
+    /// Sends a request now, if it can go out as a plain one.
+    pub fn send_ahead(self: Arc<Self>, order: &Order) -> Option<Sent> {
+        if order.needs_core_task(&self.connection) {
+            return None;
+        }
+        let mut exchange = Exchange::open(&self.connection, Some(order.party));
+        order.send(&mut exchange, &[]);
+        Some(Sent { exchange, server: self })
+    }
+
+    /// Carries a request to its reply, from where it stands if it was `sent` ahead. Dropping the
+    /// future cancels it.
     pub fn perform<'a>(
         &'a self,
+        sent: Option<Sent>,
         order: &'a Order<'a>,
         attendant: &'a dyn Attendant,
     ) -> impl Future<Output = Result<Response, Loss>> {
-        Job::run(&self.connection, order, attendant)
+        Job::run(&self.connection, sent.map(|sent| sent.exchange), order, attendant)
     }
 
     pub fn has_room(&self) -> bool {

@@ -101,7 +101,7 @@ impl Upstream {
     pub async fn refresh(&self, kind: ListKind) {
         let Some(server) = self.server() else { return };
         let (index, offer) = (kind as usize, server.offer.borrow().clone());
-        let is_trusted = offer.greeting.announces_changes(kind) && !offer.lists[index].failed;
+        let is_trusted = offer.greeting.announces_changes(kind) && offer.lists[index].failure.is_none();
         if self.listed.lock()[index] == Some(offer.lists[index].epoch) && !is_trusted {
             server.connection.mark_stale(|other| other == kind);
         }

@@ -32,7 +32,17 @@ fn call_reads_values_by_the_schema_and_exits_by_the_outcome() {
         sandbox.received("tools/call")[0]["params"]["arguments"],
         json!({ "tag": "12", "n": 12, "x": [true], "y": "no json" })
     );
-    assert_eq!(sandbox.run(&["call", "work", r#"{"tag": "\u001b[2J\u009b"}"#]).ok(), r"u:\u001b[2J\u009b");
+    assert_eq!(sandbox.run(&["call", "work", r#"{"tag": "\u001b[2J\u009b"}"#]).ok(), "u:\x1b[2J\u{9b}");
+    let id = sandbox
+        .run(&[
+            "call",
+            "work",
+            "--detach",
+            r#"{"fail": "x", "result": "{\"content\":[{\"type\":\"text\",\"text\":\"cut \\ud83d\\u001b\"}]}"}"#,
+        ])
+        .ok();
+    assert_has(sandbox.run(&["tasks", "wait", &id]).ok(), "cut \u{fffd}");
+    assert_has(sandbox.run(&["tasks", "get", &id]).ok(), "\u{fffd}\\u001b");
     let failed = sandbox.run(&["call", "work", "fail=protocol", "--json"]);
     assert_eq!((failed.status, &failed.json()["code"]), (1, &json!(-32001)));
     assert_has(sandbox.run(&["call", "work", "fail=tool"]).failed(), "It failed");
@@ -159,6 +169,8 @@ fn init_converts_a_hosts_config_or_the_original() {
     {"mcpServers": {
         "files.v2": {"command": "C:\\tools\\files.exe", "args": ["${workspaceFolder}", "${a b}"], "env": {"PORT": 80, "K": "${env:KEY}"}},
         "wrapped": {"command": "/bin/lro", "args": ["serve", "--", "npx", "server"], "disabled": true},
+        "ruled": {"command": "lro", "args": ["serve", "-c", "rules.toml", "--", "npx", "server"]},
+        "local": {"command": "./run.sh", "cwd": "~/project"},
         "remote": {"type": "http", "url": "https://example.com/mcp", "headers": {"Authorization": "Bearer ${input:api-key}"},},
     }}"#;
     for (name, source) in
@@ -168,7 +180,10 @@ fn init_converts_a_hosts_config_or_the_original() {
         sandbox.write("old.json", source);
         sandbox.run(&["init", "--from", "old.json"]).ok();
         sandbox.run(&["validate", "--strict"]).ok();
-        snapshot(name, &sandbox.read("lro.toml"));
+        snapshot(
+            name,
+            &sandbox.read("lro.toml").replace(sandbox.path("").canonicalize().unwrap().to_str().unwrap(), "<folder>"),
+        );
     }
 }
 
@@ -180,4 +195,50 @@ fn logs_can_be_json_and_completions_know_the_verbs() {
     assert!(lines.iter().any(|line| line["message"] == "from the upstream" && line["upstream"] == "u"), "{log}");
     assert_eq!(Ran::from(sandbox.command(&["call", "work", "stderr=x"]).env("LRO_LOG", "off")).stderr, "");
     assert_has(sandbox.run(&["completions", "bash"]).ok(), "approve");
+}
+
+#[test]
+fn a_reader_that_leaves_changes_no_exit_status() {
+    let sandbox = Sandbox::with_config("[broken");
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    assert_eq!(sandbox.serving(&["validate"]).stdout(writer).status().unwrap().code(), Some(1));
+}
+
+#[test]
+fn on_a_terminal_a_question_is_checked_and_answered_or_cancelled() {
+    use std::io::{Read, Write};
+
+    use rustix::pty;
+
+    let sandbox = Sandbox::with_config("upstreams.demo = { command = 'lro', args = ['demo'] }");
+    for answer in [Some("\nAda\x1b[2J\n"), None] {
+        let mut screen = std::fs::File::from(pty::openpt(pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY).unwrap());
+        pty::grantpt(&screen).and_then(|()| pty::unlockpt(&screen)).unwrap();
+        let name = pty::ptsname(&screen, Vec::new()).unwrap().into_string().unwrap();
+        let open = || {
+            rustix::fs::open(
+                &name,
+                rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC,
+                rustix::fs::Mode::empty(),
+            )
+            .unwrap()
+        };
+        let mut call = sandbox.command(&["call", "ask"]).stdin(open()).stdout(open()).stderr(open()).spawn().unwrap();
+        let mut reader = screen.try_clone().unwrap();
+        let mut read_until = |part: &str| {
+            let (mut seen, mut chunk) = (String::new(), [0; 256]);
+            while !seen.contains(part) {
+                let length = reader.read(&mut chunk).unwrap_or_else(|_| panic!("{part:?} is not in {seen:?}"));
+                seen += &String::from_utf8_lossy(&chunk[..length]);
+            }
+        };
+        read_until("What is your name?");
+        match answer {
+            Some(typed) => screen.write_all(typed.as_bytes()).unwrap(),
+            None => signal(call.id(), Signal::INT),
+        }
+        read_until(if answer.is_some() { r"Hello, Ada\u001b[2J!" } else { "cancelled" });
+        assert_eq!(call.wait().unwrap().success(), answer.is_some());
+    }
 }

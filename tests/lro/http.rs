@@ -77,6 +77,8 @@ fn tasks_and_sessions_are_their_callers_and_a_revoked_token_ends_at_once() {
     ada.next(|message| message["stream"] == "closed");
     assert_eq!(post(&[("authorization", "Bearer token-of-ada"), ("mcp-session-id", &ada.session())]), 401);
     assert_eq!(server.client(Kind::Extension, Some("rotated")).look(&id)["status"], "running");
+    sandbox.reload(&upstream("u", "old"));
+    assert_eq!(post(&[]), 401, "revoking the last token lets no one in");
     assert!(!(sandbox.journal() + &sandbox.log()).contains("token-of"));
 }
 

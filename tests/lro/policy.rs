@@ -185,3 +185,17 @@ fn max_tasks_holds_under_parallel_calls() {
     host.cancel(envelope(&admitted[0])["task_id"].as_str().unwrap());
     host.start("work", json!({}));
 }
+
+#[test]
+fn the_approval_command_works_from_any_folder_and_without_an_owner() {
+    let sandbox = Sandbox::new("store.path = 'lro/tasks.db'\ndefaults.action = 'approve'");
+    let mut host = sandbox.host(Kind::Polling);
+    let handle = envelope(&host.call("work", json!({})));
+    let command = handle["next"].as_str().unwrap().split('`').nth(1).unwrap().replace('\'', "");
+    signal(sandbox.proxy_pid(), rustix::process::Signal::KILL);
+    let id = handle["task_id"].as_str().unwrap();
+    until("it has no owner", || sandbox.task(id)["waiting_for"] == "owner");
+    Sandbox::empty().run(&command.split(' ').skip(1).collect::<Vec<_>>()).ok();
+    assert_has(sandbox.read("lro/lro.log"), "audit: approved");
+    assert_eq!(sandbox.host(Kind::Polling).collect(id)["status"], "completed");
+}

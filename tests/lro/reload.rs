@@ -90,7 +90,7 @@ fn a_broken_edit_changes_nothing_and_shows_in_the_status() {
         assert_eq!(text(&host.call("a_work", json!({}))), "u:");
     }
     sandbox.reload(&(prefixed("a") + "[defaults]\nttl = '1h'\n[server]\nlisten = '127.0.0.1:0'"));
-    sandbox.await_log("server.listen needs a restart");
+    until("the status warns", || sandbox.run(&["status"]).ok().contains("server.listen needs a restart"));
     until("the error is gone", || sandbox.processes()[0]["reload_error"].is_null());
     host.call("a_work", json!({}));
     assert!(!host.has_heard("notifications/tools/list_changed"), "its list is the same");

@@ -72,3 +72,18 @@ fn a_store_of_format_1_opens_whole() {
     let show = |task: &Value| sandbox.task(task["task_id"].as_str().unwrap()).to_string();
     snapshot("store_format_1", &tasks.as_array().unwrap().iter().map(show).collect::<Vec<_>>().join("\n"));
 }
+
+#[test]
+fn a_store_that_is_deleted_while_in_use_is_made_again() {
+    for deleted in ["store", "store/tasks.db.live"] {
+        let sandbox = Sandbox::new(RULES);
+        let mut host = sandbox.host(Kind::Polling);
+        let first = host.start("work", json!({}));
+        host.collect(&first);
+        until("it is deleted", || std::fs::remove_dir_all(sandbox.path(deleted)).is_ok());
+        let id = host.start("work", json!({ "gate": "go" }));
+        assert_eq!(sandbox.task(&id)["status"], "running");
+        sandbox.open("go");
+        assert_eq!(sandbox.run(&["tasks", "wait", &id]).ok(), "u:");
+    }
+}

@@ -49,9 +49,12 @@ fn an_upstreams_own_task_is_followed_across_its_restart_unless_forgotten() {
 
 #[test]
 fn a_flood_of_stderr_that_the_host_never_reads_blocks_nothing() {
-    let sandbox = Sandbox::new("");
+    let sandbox = Sandbox::new("tools.other.action = 'deny'");
     let mut host = Host::spawn(sandbox.command(&["serve"]).stderr(std::process::Stdio::piped()), Kind::Polling).met();
     assert_eq!(text(&host.call("work", json!({ "stderr": "noise ".repeat(50), "n": 10_000 }))), "u:");
+    until("the file has an audit line", || {
+        (host.call("other", json!({})), sandbox.read("lro/lro.log")).1.contains("audit")
+    });
     assert_eq!(host.close(), Some(0));
 }
 
@@ -80,4 +83,14 @@ fn a_start_up_error_reaches_the_hosts_stderr_and_exit_status() {
     assert_has(sandbox.run(&["serve"]).failed(), "no upstream");
     sandbox.save("[defaults]\nmod = 'task'");
     assert_has(sandbox.run(&["serve"]).failed(), "lro.toml:2:1");
+}
+
+#[test]
+fn a_timeout_holds_while_the_upstream_reads_nothing() {
+    let sandbox = Sandbox::new("defaults.mode = 'passthrough'\ntools.other.timeout = '100ms'");
+    let mut host = sandbox.host(Kind::Polling);
+    host.tool_names();
+    signal(sandbox.starts("u")[0], Signal::STOP);
+    (0..2).for_each(|_| _ = host.begin("work", json!({ "tag": "x".repeat(5_000_000) })));
+    assert_has(host.call("other", json!({})), "`timeout`");
 }

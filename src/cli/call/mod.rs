@@ -23,7 +23,7 @@ use crate::proxy::{self, CANCEL_TOOL, CHECK_TOOL, Handoff, Listener, Proxy, Star
 use crate::task::{Entry, Event, Outcome, Progress, Task};
 use crate::upstream::Introduction;
 
-/// Call a tool through the proxy, and wait for its result. Ctrl-C cancels
+/// Call a tool through the proxy, and wait for its result. Ctrl-C cancels. On a terminal, you can answer its questions
 #[derive(Args)]
 #[command(after_help = "Examples:
   lro call build seconds=5
@@ -82,12 +82,12 @@ impl Call {
             let (mut signals, mut front_signals) = (Signals::new()?, process.front_signals()?);
             let instance = Instance::start(&source, text, config, Role::Call, &process.log).await?;
             let client = Client::new(self.tool, arguments, source, self.detach);
-            if client.spinner.is_live() {
+            if client.spinner.is_live {
                 process.log.share_terminal();
             }
             let answer = tokio::select! {
                 answer = client.call(&instance.proxy) => answer,
-                _ = signals.next() => Ok(Answer::Ended(Outcome::Cancelled)),
+                () = instance.stopped(&mut signals) => Ok(Answer::Ended(Outcome::Cancelled)),
                 _ = front_signals() => Ok(Answer::Ended(Outcome::Cancelled)),
             };
             let envelope = match answer {
@@ -97,7 +97,9 @@ impl Call {
                     drop(entry);
                     return detach(&task, self.json, &instance, signals, process).await;
                 }
-                Ok(Answer::Handle(entry)) => client.wait(&entry, &mut signals).await.map(|task| envelope::whole(&task)),
+                Ok(Answer::Handle(entry)) => {
+                    client.wait(&entry, instance.stopped(&mut signals)).await.map(|task| envelope::whole(&task))
+                }
                 Ok(Answer::Ended(outcome)) => Ok(envelope::of_call(&outcome)),
                 Err(error) => Err(error),
             };
@@ -148,6 +150,10 @@ impl Client {
         let (named, arrived) = (json::build().put("name", &self.tool).end(), Instant::now());
         let routed = proxy.route_tool(&Object::of(&*named), arrived).await;
         let routed = routed.map_err(|error| Error::Other(error.message))?;
+        if routed.route.definition.is_none() {
+            // It is sent all the same: some servers have tools that they don't list.
+            self.note(&output::paint(output::YELLOW, &proxy.snapshot().unknown_tool(&self.tool).message));
+        }
         let arguments = self.arguments.for_tool(routed.route.definition.as_deref());
         let request = Request::new("tools/call", &Object::of(&*named).edit(&[("arguments", Some(&arguments))]));
 
@@ -173,9 +179,14 @@ impl Client {
         }
     }
 
-    async fn wait(&self, entry: &Entry, signals: &mut Signals) -> Result<Arc<Task>> {
+    fn note(&self, text: &str) {
+        let _pause = self.spinner.pause();
+        output::note(text);
+    }
+
+    async fn wait(&self, entry: &Entry, stop: impl Future<Output = ()>) -> Result<Arc<Task>> {
         let (cyan, after) = (output::CYAN, output::duration(entry.task().elapsed()));
-        self.spinner.pause(|| output::note(&format!("{cyan}⟳{cyan:#} promoted to task {} after {after}", entry.id)));
+        self.note(&format!("{cyan}⟳{cyan:#} promoted to task {} after {after}", entry.id));
         let follow = async {
             while !self.spinner.follow(entry, |task| task.has_ended() || task.needs_input()).await.has_ended() {
                 question::answer(entry, &self.spinner).await?;
@@ -184,7 +195,7 @@ impl Client {
         };
         tokio::select! {
             ended = follow => ended?,
-            _ = signals.next() => drop(entry.update(Event::Cancel { by: os::user_name() }).await?),
+            () = stop => drop(entry.update(Event::Cancel { by: os::user_name() }).await?),
         }
         Ok(entry.task())
     }

@@ -1,9 +1,8 @@
 //! Puts a tool's question to the person at the terminal.
 
 use std::io::Write;
-use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::arguments;
 use crate::app::Result;
@@ -13,10 +12,10 @@ use crate::protocol::{Request, Response, json};
 use crate::task::{Entry, Event};
 
 /// Answers the first open question, unless it goes away first.
-pub async fn answer(entry: &Entry, spinner: &Arc<Spinner>) -> Result<()> {
+pub async fn answer(entry: &Entry, spinner: &Spinner) -> Result<()> {
     let Some(question) = entry.task().open_questions().next().cloned() else { return Ok(()) };
-    let (spinner, request) = (spinner.clone(), question.request);
-    let typed = tokio::task::spawn_blocking(move || spinner.pause(|| ask(&request)));
+    let (_pause, request) = (spinner.pause(), question.request);
+    let typed = tokio::task::spawn_blocking(move || ask(&request));
     let result = tokio::select! {
         typed = typed => typed.ok().flatten().unwrap_or_else(|| r#"{"action":"cancel"}"#.into()),
         _ = entry.when(|task| task.open_questions().all(|open| open.key != question.key)) => return Ok(()),
@@ -32,33 +31,47 @@ fn ask(request: &Request) -> Option<String> {
     params.string("url").inspect(|url| output::note(&format!("  Open {}", paint(PLAIN, url))));
     let schema: Value = params.decode("requestedSchema").unwrap_or_default();
     let Some(fields) = schema["properties"].as_object().filter(|fields| !fields.is_empty()) else {
-        let action = if is_yes(&prompt("Go on? [y/N]")?) { "accept" } else { "decline" };
+        let action = if fill("Go on?", &json!({ "type": "boolean" }), true)?? == "true" { "accept" } else { "decline" };
         return Some(json::build().put("action", action).end());
     };
+    output::note(&paint(DIM, "  (Ctrl-D gives no answer)"));
     let mut content = json::build();
     for (name, field) in fields {
         let is_required = schema["required"].as_array().is_some_and(|names| names.iter().any(|other| other == name));
-        let hint = [&field["description"], &field["enum"], &field["type"]].into_iter().find(|hint| !hint.is_null());
-        let label = format!("{} {}", paint(PLAIN, name), paint(DIM, &hint.map(Value::to_string).unwrap_or_default()));
-        let value = loop {
-            break match prompt(&label)? {
-                typed if typed.is_empty() && !field["default"].is_null() => Some(field["default"].to_string()),
-                typed if typed.is_empty() && is_required => continue,
-                typed if typed.is_empty() => None,
-                typed if field["type"] == "boolean" => Some(is_yes(&typed).to_string()),
-                typed => Some(arguments::value(&typed, field, &schema)),
-            };
-        };
-        content = content.raw(name, value.as_deref());
+        content = content.raw(name, fill(name, field, is_required)?.as_deref());
     }
     Some(json::build().put("action", "accept").raw("content", &*content.end()).end())
+}
+
+/// Asks until what is typed fits the field. The inner `None` is a field that was left out.
+fn fill(name: &str, field: &Value, is_required: bool) -> Option<Option<String>> {
+    let choices = field["oneOf"].as_array().map(|all| all.iter().map(|one| one["const"].clone()).collect());
+    let hints = [
+        field["description"].as_str().map(String::from),
+        field.get("enum").or(choices.as_ref()).map(Value::to_string),
+        (field["type"] == "boolean").then(|| "y or n".into()),
+        field.get("default").map(|value| format!("default {value}")),
+    ];
+    let hints: String = hints.into_iter().flatten().map(|hint| format!(" ({hint})")).collect();
+    let validator = jsonschema::options().offline().build(field).ok();
+    loop {
+        let typed = prompt(&(paint(PLAIN, name) + &paint(DIM, &hints)))?;
+        let value = match (&*typed.to_lowercase(), field.get("default")) {
+            ("", Some(default)) => default.to_string(),
+            ("", None) if is_required => continue,
+            ("", None) => return Some(None),
+            (word @ ("y" | "yes" | "n" | "no"), _) if field["type"] == "boolean" => word.starts_with('y').to_string(),
+            _ => arguments::value(&typed, field, field),
+        };
+        let parsed = serde_json::from_str(&value).unwrap_or_default();
+        match validator.as_ref().and_then(|validator| validator.validate(&parsed).err()) {
+            Some(fault) => output::note(&paint(YELLOW, &format!("  {fault}"))),
+            None => return Some(Some(value)),
+        }
+    }
 }
 
 fn prompt(label: &str) -> Option<String> {
     write!(anstream::stderr(), "  {label}: ").ok()?;
     Some(std::io::stdin().lines().next()?.ok()?.trim().into())
-}
-
-fn is_yes(typed: &str) -> bool {
-    matches!(&*typed.to_lowercase(), "y" | "yes" | "true")
 }

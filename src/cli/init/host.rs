@@ -6,21 +6,32 @@ use serde_json::Value;
 
 use super::{key, quoted};
 
-/// The table, or why there can be none.
-pub fn upstream(name: &str, server: &Value) -> Result<String, &'static str> {
+/// The table, or why there can be none. `workspace` is the host's `${workspaceFolder}`.
+pub fn upstream(name: &str, server: &Value, workspace: &str) -> Result<String, &'static str> {
+    let text = |value: &Value| text(value, workspace);
+    let entries = |table: &'static str| {
+        let values = server[table].as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+        values.map(move |(name, value)| format!("{table}.{} = {}", key(name), text(value)))
+    };
     let mut lines = vec![format!("[upstreams.{}]", key(name))];
     let url = ["url", "serverUrl", "httpUrl"].iter().find_map(|key| server[key].as_str());
     match (command_line(server)?.split_first(), url) {
         (Some((command, args)), _) => {
-            lines.push(format!("command = {}", text(command)));
+            let (command, cwd) = (command.as_str().unwrap_or_default(), server["cwd"].as_str());
+            // A host finds a relative program from `cwd`, and `lro` from the config.
+            let base = cwd.filter(|_| command.contains('/') && !command.starts_with(['/', '~', '$']));
+            lines.push(format!(
+                "command = {}",
+                text(&path(&base.map_or(command.into(), |cwd| format!("{cwd}/{command}"))))
+            ));
             let args: Vec<_> = args.iter().map(text).collect();
             lines.extend((!args.is_empty()).then(|| format!("args = [{}]", args.join(", "))));
-            lines.extend(server.get("cwd").filter(|cwd| cwd.is_string()).map(|cwd| format!("cwd = {}", text(cwd))));
-            lines.extend(entries("env", &server["env"]));
+            lines.extend(cwd.map(|cwd| format!("cwd = {}", text(&path(cwd)))));
+            lines.extend(entries("env"));
         }
         (None, Some(url)) => {
             lines.push(format!("url = {}", text(&url.into())));
-            lines.extend(entries("headers", &server["headers"]));
+            lines.extend(entries("headers"));
         }
         (None, None) => return Err("it has no `command` and no `url`"),
     }
@@ -41,20 +52,19 @@ fn command_line(server: &Value) -> Result<Vec<Value>, &'static str> {
     let Some(command) = server["command"].as_str() else { return Ok(Vec::new()) };
     let args = server["args"].as_array().map(Vec::as_slice).unwrap_or_default();
     let is_lro = Path::new(command).file_stem().is_some_and(|name| name == "lro");
-    match args.iter().position(|arg| arg == "--") {
-        Some(dashes) if is_lro => Ok(args[dashes + 1..].into()),
-        None if is_lro && args.first().is_some_and(|verb| verb == "serve") => Err("it is lro itself"),
+    match args {
+        [serve, dashes, own @ ..] if is_lro && serve == "serve" && dashes == "--" => Ok(own.into()),
+        [verb, ..] if is_lro && verb != "demo" => Err("it is lro with a config of its own; merge that one by hand"),
         _ => Ok([&[command.into()], args].concat()),
     }
 }
 
-fn entries<'a>(table: &'a str, values: &'a Value) -> impl Iterator<Item = String> {
-    let values = values.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-    values.map(move |(name, value)| format!("{table}.{} = {}", key(name), text(value)))
+fn path(text: &str) -> Value {
+    text.strip_prefix("~/").map_or(text.into(), |rest| format!("${{HOME}}/{rest}").into())
 }
 
 /// A TOML string in which the host's variables are `lro`'s.
-fn text(value: &Value) -> String {
+fn text(value: &Value, workspace: &str) -> String {
     let value = value.as_str().map_or_else(|| value.to_string(), String::from);
     let mut pieces = value.split("${");
     let start = pieces.next().unwrap_or_default().to_string();
@@ -63,7 +73,7 @@ fn text(value: &Value) -> String {
         let variable = match inner.split_once(':') {
             Some(("env", name)) => name.into(),
             Some(("input", name)) => name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_"),
-            _ if inner == "workspaceFolder" => return Some(format!(".{after}")),
+            _ if inner == "workspaceFolder" => return Some(format!("{workspace}{after}")),
             _ if inner == "userHome" => "HOME".into(),
             _ => inner.to_string(),
         };

@@ -50,7 +50,8 @@ impl Init {
         Source::new(Some(DEFAULT_FILE.into()), Vec::new()).resolve(Some(&text), Needs::Nothing)?;
         // Private, since a host's file often holds secrets.
         let written = os::private_file().create_new(true).open(DEFAULT_FILE);
-        written.and_then(|mut file| file.write_all(text.as_bytes())).map_err(|cause| {
+        let undo = |_: &_| drop(std::fs::remove_file(DEFAULT_FILE));
+        written.and_then(|mut file| file.write_all(text.as_bytes()).inspect_err(undo)).map_err(|cause| {
             Error::Other(match cause.kind() {
                 std::io::ErrorKind::AlreadyExists => format!("{DEFAULT_FILE} exists already; move it away first"),
                 _ => format!("can't write {DEFAULT_FILE}: {cause}"),
@@ -74,9 +75,9 @@ fn convert(file: &Path) -> Result<String> {
         let table = |name| format!("\n[tools.{}]\nmode = \"task\"\n", key(&globset::escape(name)));
         return Ok(names.into_iter().map(table).fold(ORIGINAL.into(), |text: String, table| text + &table));
     };
-    let mut tables = Vec::new();
+    let (mut tables, workspace) = (Vec::new(), std::env::current_dir()?);
     for (name, server) in servers {
-        match host::upstream(name, server) {
+        match host::upstream(name, server, &workspace.to_string_lossy()) {
             Ok(table) => tables.push(table),
             Err(why) => output::note(&output::paint(YELLOW, &format!("`{name}` is left out: {why}"))),
         }

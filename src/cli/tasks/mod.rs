@@ -2,18 +2,18 @@
 
 mod view;
 
-use std::io::IsTerminal;
 use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
 
+use super::output::Reader;
 use super::spinner::Spinner;
 use super::{Exit, options, output};
-use crate::app::{self, Error, Result};
+use crate::app::{self, Error, Log, Result};
 use crate::downstream::envelope;
 use crate::os;
-use crate::task::{Board, Ending, Entry, Event, Query, Task};
+use crate::task::{Board, Ending, Entry, Event, Note, Query, Task, Wait};
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(500);
 const WATCHED: u32 = 20;
@@ -80,9 +80,11 @@ struct Named {
 }
 
 impl Tasks {
-    pub fn run(self) -> Result<Exit> {
+    pub fn run(self, log: &Log) -> Result<Exit> {
         app::block_on(async {
-            let (board, by) = (self.store.open().await?, os::user_name());
+            let (store, by) = (self.store.find()?, os::user_name());
+            let board = app::open_board(&store).await?;
+            log.keep_beside(&store);
             let (task, event) = match &self.action {
                 Action::List { watch, limit } => return self.list(&board, *watch, *limit).await,
                 Action::Get { task, raw } => return self.get(&task.find(&board).await?.task(), *raw),
@@ -97,17 +99,24 @@ impl Tasks {
 
     async fn list(&self, board: &Arc<Board>, watch: bool, limit: Option<u32>) -> Result<Exit> {
         let limit = limit.unwrap_or(if watch { WATCHED } else { u32::MAX });
-        let (redraws, mut shown) = (watch && !self.json && std::io::stdout().is_terminal(), None);
+        let (terminal, mut shown, mut drawn) = (console::Term::stdout(), None, 0);
         loop {
             let tasks = board.list(Query::Newest { caller: None, before: None, limit }).await?;
             let versions: Vec<_> = tasks.iter().map(|task| (task.id, task.version)).collect();
-            if redraws {
-                console::Term::stdout().clear_screen()?;
-            }
-            if shown.replace(versions.clone()) != Some(versions) || redraws {
-                if self.json { output::json(&view::list_json(&tasks)) } else { output::line(&view::table(&tasks)) }?;
-            }
-            if !watch {
+            let reader = if watch && !self.json && terminal.is_term() {
+                let (table, (height, width)) = (view::table(&tasks), terminal.size());
+                let lines = table.lines().take(usize::from(height).saturating_sub(1));
+                let lines: Vec<_> = lines.map(|line| console::truncate_str(line, width.into(), "…")).collect();
+                terminal.clear_last_lines(std::mem::replace(&mut drawn, lines.len()))?;
+                output::line(&lines.join("\n"))?
+            } else if shown.replace(versions.clone()) == Some(versions) {
+                Reader::Reading
+            } else if self.json {
+                output::json(&view::list_json(&tasks))?
+            } else {
+                output::line(&view::table(&tasks))?
+            };
+            if !watch || reader == Reader::Gone {
                 return Ok(Exit::Success);
             }
             tokio::time::sleep(WATCH_INTERVAL).await;
@@ -120,7 +129,7 @@ impl Tasks {
             None if raw => return Err(Error::Other(format!("the tool has given no result: {}", view::standing(task)))),
             _ if self.json => output::json(&view::details_json(task))?,
             _ => output::line(&view::details(task))?,
-        }
+        };
         Ok(Exit::Success)
     }
 
@@ -140,11 +149,19 @@ impl Tasks {
             Event::Reject { .. } if changed => "✖ rejected",
             _ => return Err(Error::Other(format!("no approval is awaited: {}", view::standing(&task)))),
         };
+        // The process that runs a task audits it. This one has none.
+        if let Some(Note { event, by, .. }) = task.history.last().filter(|_| changed && task.process().is_none()) {
+            let (caller, tool) = (task.caller.to_string(), &*task.target.tool);
+            tracing::info!(target: "audit", caller, tool, rule = "action", task = %task.id, by, "{event}");
+        }
+        if task.waiting_for() == Some(Wait::Owner) {
+            output::note("It will run once an lro serves its upstream again, from the same folder.");
+        }
         let call = output::paint(output::PLAIN, &format!("{} {}", task.target.tool, task.preview));
         match self.json {
             true => output::json(&envelope::summary(&task).end())?,
             false => output::line(&format!("{done} {}: {call}", task.id))?,
-        }
+        };
         Ok(Exit::Success)
     }
 }

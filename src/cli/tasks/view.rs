@@ -94,7 +94,7 @@ pub fn details(task: &Task) -> String {
         ("caller", paint(PLAIN, &task.caller.to_string())),
         ("arguments", output::block(&json::pretty(task.arguments()))),
         ("history", history(task).into_iter().map(note).collect::<Vec<_>>().join("\n")),
-        ("result", output::result_lines(&Object::of(&*envelope::whole(task))).join("\n")),
+        ("result", output::block(&output::result_lines(&Object::of(&*envelope::whole(task))).join("\n"))),
     ];
     let line = |(label, text): (&str, String)| {
         format!("{DIM}{label:<10}{DIM:#} {}", text.replace('\n', &format!("\n{:11}", "")))

@@ -47,6 +47,7 @@ impl Tools {
     pub fn run(self, log: &Log) -> Result<Exit> {
         let config = Arc::new(self.upstreams.source().load(Needs::Nothing)?);
         log.hide(&config.secrets);
+        app::require_upstream(&config)?;
         let offers = match &self.from {
             Some(file) => record::read(&read_json(file)?, &config),
             None => app::block_on(async { Ok(app::survey(&config, self.protocol).await) })?,
@@ -63,14 +64,15 @@ impl Tools {
             Some(file) => return check(file, &snapshot(&catalog, self.protocol)),
             None if self.json => output::json(&snapshot(&catalog, self.protocol))?,
             None => output::line(&table(&catalog))?,
-        }
+        };
         Ok(Exit::Success)
     }
 }
 
 fn read_json(file: &Path) -> Result<String> {
     let refuse = |cause: &dyn std::fmt::Display| Error::Other(format!("can't read {}: {cause}", file.display()));
-    let text = std::fs::read_to_string(file).map_err(|cause| refuse(&cause))?;
+    let bytes = std::fs::read(file).map_err(|cause| refuse(&cause))?;
+    let text = String::from_utf8(bytes).map_err(|_| refuse(&"save it as UTF-8; PowerShell's `>` may write UTF-16"))?;
     let text = text.trim_start_matches('\u{feff}');
     json::Object::parse(text).map_err(|cause| refuse(&format!("it is not JSON as `lro tools` writes it: {cause}")))?;
     Ok(json::one_line(text).into())

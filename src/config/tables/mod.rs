@@ -2,6 +2,7 @@
 
 mod upstream;
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use toml::de::DeTable;
@@ -97,9 +98,18 @@ fn read_server(table: Field, reader: &mut Reader) -> ServerConfig {
             "allowed_origins" => server.allowed_origins = reader.texts(field),
             "allow_anonymous" => server.allow_anonymous = reader.flag(field).unwrap_or_default(),
             "drain_timeout" => server.drain_timeout = reader.duration(field).unwrap_or_default(),
-            "tokens" => server.tokens = read_tokens(field, reader),
+            "tokens" => (server.needs_token, server.tokens) = (true, read_tokens(field, reader)),
             _ => {}
         }
+    }
+    if server
+        .listen
+        .as_ref()
+        .and_then(|listen| listen.parse::<SocketAddr>().ok())
+        .is_some_and(|at| server.exposes(at.ip()))
+    {
+        let warning = Diagnostic::warning("lro won't listen beyond loopback without tokens").at(table.name_span());
+        reader.diagnostics.push(warning.help("add [server.tokens], or set allow_anonymous = true"));
     }
     report_needed(reader, Needs::StoreAndServer, "[server]");
     server

@@ -147,7 +147,7 @@ fn stateless(server: &Server, head: &Parts, request: Request, pass: Pass) -> Res
             Some(code::MISSING_CAPABILITY) => StatusCode::BAD_REQUEST,
             _ => StatusCode::OK,
         };
-        (status, reply.render(request.id()))
+        (status, reply.into_reply(request.id()))
     }));
     Ok(source(server, out, pass, answering.map(Result::ok)))
 }

@@ -25,7 +25,7 @@ pub struct Pass {
 pub fn admit(server: &Server, request: &Parts) -> Result<Pass, Rejection> {
     let config = &server.service.proxy.config().server;
     check_site(server, config, request)?;
-    if config.tokens.is_empty() && (config.allow_anonymous || server.bound.ip().is_loopback()) {
+    if !config.needs_token && !config.exposes(server.bound.ip()) {
         return Ok(Pass { caller: Caller::Anonymous, token: None });
     }
     let credentials = text(&request.headers, header::AUTHORIZATION).and_then(|value| value.split_once(' '));
@@ -97,8 +97,8 @@ impl Pass {
     pub async fn revoked(self, proxy: Arc<Proxy>) {
         let mut swaps = proxy.swaps();
         let holds = || {
-            let tokens = &proxy.config().server.tokens;
-            self.token.as_ref().map_or(tokens.is_empty(), |token| tokens.contains(token))
+            let server = &proxy.config().server;
+            self.token.as_ref().map_or(!server.needs_token, |token| server.tokens.contains(token))
         };
         while holds() && swaps.changed().await.is_ok() {}
     }

@@ -55,6 +55,8 @@ pub struct Presence {
     pub config: Option<String>,
     pub loaded_at: String,
     pub reload_error: Option<String>,
+    /// About the config in force.
+    pub warnings: Vec<String>,
     pub upstreams: Vec<UpstreamHealth>,
     pub log_file: Option<String>,
 }

@@ -11,8 +11,9 @@ use crate::task::{Event, Outcome, Report, fixtures};
 const REPLY: &str = r#"{"nul":"\u0000", "big":123456789012345678901234567890}"#;
 
 fn presence(id: ProcessId) -> Presence {
-    let (pid, host, version, serving, config, loaded_at, reload_error, upstreams, log_file) = Default::default();
-    Presence { id, pid, host, version, serving, config, loaded_at, reload_error, upstreams, log_file }
+    let (pid, host, version, serving, config, loaded_at, reload_error, warnings, upstreams, log_file) =
+        Default::default();
+    Presence { id, pid, host, version, serving, config, loaded_at, reload_error, warnings, upstreams, log_file }
 }
 
 fn after(task: &Task, event: Event) -> Arc<Task> {

@@ -112,16 +112,19 @@ impl Database {
 }
 
 fn serve(path: &Path, roster: &Roster, queue: &mpsc::Receiver<(Access, Job)>) {
-    let mut open_connection = None;
+    let (mut open_connection, mut opened) = (None, None);
     while let Ok(first) = queue.recv() {
         let batch = std::iter::once(first).chain(queue.try_iter().take(1024));
-        let connection = match open_connection.take().map_or_else(|| open(path, roster), Ok) {
-            Ok(connection) => open_connection.insert(connection),
-            Err(cause) => {
-                batch.for_each(|(_, job)| (job(None).reply)(Some(&cause.to_string())));
-                continue;
-            }
-        };
+        // A file that was deleted or replaced would take writes that no one else can read.
+        let current = open_connection.take().filter(|_| os::file_identity(path) == opened);
+        let connection =
+            match current.map_or_else(|| open(path, roster).inspect(|_| opened = os::file_identity(path)), Ok) {
+                Ok(connection) => open_connection.insert(connection),
+                Err(cause) => {
+                    batch.for_each(|(_, job)| (job(None).reply)(Some(&cause.to_string())));
+                    continue;
+                }
+            };
         let mut writes = Vec::new();
         for (access, job) in batch {
             match access {
@@ -133,18 +136,20 @@ fn serve(path: &Path, roster: &Roster, queue: &mpsc::Receiver<(Access, Job)>) {
             }
         }
         if !writes.is_empty() {
-            commit(connection, writes);
+            commit(connection, roster, writes);
         }
     }
 }
 
 /// All of the writes or none: after a full disk, SQLite may have rolled back the earlier ones.
-fn commit(connection: &Connection, writes: Vec<Job>) {
+fn commit(connection: &Connection, roster: &Roster, writes: Vec<Job>) {
     let run = |sql| {
         let done = connection.prepare_cached(sql).and_then(|mut statement| statement.execute([]));
         done.err().map(|cause| cause.to_string())
     };
-    let mut failure = run("BEGIN IMMEDIATE").or_else(|| run("UPDATE clock SET now = now + 1"));
+    // Without its lock, this process would count as dead, and its tasks with it.
+    let mut failure = roster.renew().err().map(|cause| cause.to_string());
+    failure = failure.or_else(|| run("BEGIN IMMEDIATE")).or_else(|| run("UPDATE clock SET now = now + 1"));
     let mut replies = Vec::new();
     for job in writes {
         let done = job(failure.is_none().then_some(connection));

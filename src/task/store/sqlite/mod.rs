@@ -55,7 +55,6 @@ impl Store for Sqlite {
         let roster = self.roster.clone();
         self.database
             .write(move |connection| {
-                // Without its lock, this process would count as dead and its task with it.
                 roster.enrol()?;
                 let row = Row::of(&task);
                 let mut insert = connection.prepare_cached(
@@ -138,7 +137,7 @@ impl Store for Sqlite {
         let changes = self.database.read(move |connection| {
             let now = clock(connection)?;
             // After a long absence, looking at each watched task is cheaper than catching up.
-            if seen < 0 || now - seen > 1000 {
+            if seen < 0 || !(0..=1000).contains(&(now - seen)) {
                 return Ok(Some((now, None)));
             }
             let mut select = connection.prepare_cached("SELECT id, version FROM tasks WHERE changed > ?1")?;

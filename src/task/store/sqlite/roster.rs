@@ -50,6 +50,12 @@ impl Roster {
         Ok(())
     }
 
+    /// Takes the lock again if its file was deleted.
+    pub fn renew(&self) -> io::Result<()> {
+        let is_lost = self.lock.lock().take_if(|_| !self.file(self.process, "lock").exists()).is_some();
+        if is_lost { self.enrol() } else { Ok(()) }
+    }
+
     pub fn describe(&self, presence: &Presence) -> io::Result<()> {
         let has_left = self.has_left.lock();
         if *has_left {

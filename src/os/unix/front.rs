@@ -1,0 +1,93 @@
+//! The front: the process that the host starts and may kill, while the real one carries on.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::net::UnixStream as StdStream;
+
+use rustix::process::{self, Pid};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::Signals;
+use super::streams::asynchronous;
+use crate::os::Signal;
+
+/// The detached process's line to the front, the process that the host started.
+pub struct Front(StdStream);
+
+impl Front {
+    /// Splits in two, and returns only in the detached half: it has its own session and is no
+    /// child of the front, so nothing that the host does to the front reaches it. The front
+    /// waits to be told its exit status. Must be called before any thread is started.
+    pub fn detach() -> io::Result<Self> {
+        let (front_end, detached_end) = StdStream::pair()?;
+        if let Some(middle) = fork()? {
+            drop(detached_end);
+            let _ = process::waitpid(Some(middle), process::WaitOptions::empty());
+            std::process::exit(stand_in(front_end).unwrap_or(1).into());
+        }
+        drop(front_end);
+        process::setsid()?;
+        if fork()?.is_some() {
+            std::process::exit(0);
+        }
+        Ok(Self(detached_end))
+    }
+
+    /// The next signal that the front got. Its end, however it came, is a stop.
+    pub fn signals(&self) -> io::Result<impl AsyncFnMut() -> Signal + use<>> {
+        let mut line = asynchronous(self.0.try_clone()?)?;
+        Ok(async move || match line.read_u8().await {
+            Ok(HANGUP) => Signal::Reload,
+            _ => Signal::Stop,
+        })
+    }
+
+    /// Lets go of the host's descriptors, and has the front exit with this status.
+    pub fn release(mut self, status: u8) {
+        for shared in [rustix::stdio::stdin(), rustix::stdio::stdout()] {
+            let _ = rustix::io::ioctl_fionbio(shared, false);
+        }
+        if let Ok(null) = null() {
+            let _ = rustix::stdio::dup2_stdin(&null);
+            let _ = rustix::stdio::dup2_stdout(&null);
+            let _ = rustix::stdio::dup2_stderr(&null);
+        }
+        let _ = self.0.write_all(&[status]);
+    }
+}
+
+const HANGUP: u8 = b'h';
+
+/// The child's id in the parent, and `None` in the child.
+#[allow(unsafe_code)]
+fn fork() -> io::Result<Option<Pid>> {
+    // SAFETY: only a fork can leave the host's process tree without starting the program again.
+    // The process has one thread here, so the child inherits no lock that another thread holds.
+    match unsafe { libc::fork() } {
+        ..0 => Err(io::Error::last_os_error()),
+        child => Ok(Pid::from_raw(child)),
+    }
+}
+
+/// The whole life of the front. Returns its exit status.
+fn stand_in(line: StdStream) -> io::Result<u8> {
+    let null = null()?;
+    rustix::stdio::dup2_stdin(&null)?;
+    rustix::stdio::dup2_stdout(&null)?;
+    tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
+        let (mut line, mut signals) = (asynchronous(line)?, Signals::new()?);
+        loop {
+            tokio::select! {
+                status = line.read_u8() => return status,
+                signal = signals.next() => match signal {
+                    Signal::Reload => line.write_u8(HANGUP).await?,
+                    Signal::Stop => return Ok(0),
+                },
+            }
+        }
+    })
+}
+
+fn null() -> io::Result<File> {
+    File::options().read(true).write(true).open("/dev/null")
+}

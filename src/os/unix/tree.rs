@@ -1,0 +1,64 @@
+//! Process groups.
+
+use std::ffi::OsStr;
+use std::io;
+use std::path::PathBuf;
+use std::process::{ExitStatus, Stdio};
+
+use rustix::process::{self, Pid};
+use tokio::process::{Child, ChildStderr, ChildStdin, Command};
+
+use super::streams::read_pipe;
+use crate::os::Input;
+
+/// A child and all that it starts. Dropping it kills them.
+pub struct ProcessTree {
+    child: Child,
+    group: Pid,
+    guard: Option<Child>,
+}
+
+impl ProcessTree {
+    pub fn program(name: &OsStr) -> PathBuf {
+        name.into()
+    }
+
+    pub fn spawn(mut command: Command) -> io::Result<Self> {
+        let child = command.process_group(0).spawn()?;
+        let id = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        let group = id.ok_or_else(|| io::Error::other("the process has no id"))?;
+        // A killed `lro` can't clean up, so a shell waits for its pipe to close and does it.
+        let guard = Command::new("/bin/sh")
+            .args(["-c", r#"read -r _; kill -s KILL -- "-$0""#, &group.as_raw_pid().to_string()])
+            .env_clear()
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn();
+        Ok(Self { child, group, guard: guard.ok() })
+    }
+
+    pub fn pipes(&mut self) -> Option<(ChildStdin, Input, ChildStderr)> {
+        let stdout = self.child.stdout.take()?.into_owned_fd().and_then(read_pipe).ok()?;
+        Some((self.child.stdin.take()?, stdout, self.child.stderr.take()?))
+    }
+
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.child.wait().await
+    }
+
+    /// Asks every process of the tree to stop.
+    pub fn terminate(&mut self) {
+        let _ = process::kill_process_group(self.group, process::Signal::TERM);
+    }
+}
+
+impl Drop for ProcessTree {
+    fn drop(&mut self) {
+        let _ = process::kill_process_group(self.group, process::Signal::KILL);
+        if let Some(guard) = &mut self.guard {
+            let _ = guard.start_kill();
+        }
+    }
+}

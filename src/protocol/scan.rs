@@ -1,0 +1,161 @@
+//! Finds where JSON values end, and checks them on the way. Every message passes through here, and
+//! a parser that only skips is three times as fast as one that could also build.
+
+use smallvec::SmallVec;
+
+/// Calls `each` with the text of each key, quotes included, and of its value. `None` unless `text`
+/// is exactly one valid object.
+#[inline]
+pub fn members<'a>(text: &'a str, mut each: impl FnMut(&'a str, &'a str) -> Option<()>) -> Option<()> {
+    let bytes = text.as_bytes();
+    let mut at = space(bytes, expect(bytes, space(bytes, 0), b'{')?);
+    if bytes.get(at) != Some(&b'}') {
+        loop {
+            let key_end = string(bytes, expect(bytes, at, b'"')?)?;
+            let start = colon(bytes, key_end)?;
+            let end = value(bytes, start)?;
+            each(text.get(at..key_end)?, text.get(start..end)?)?;
+            at = space(bytes, end);
+            match expect(bytes, at, b',') {
+                Some(next) => at = space(bytes, next),
+                None => break,
+            }
+        }
+    }
+    (space(bytes, expect(bytes, at, b'}')?) == bytes.len()).then_some(())
+}
+
+// Each of these takes a position, and returns the one after what it skips.
+
+fn expect(bytes: &[u8], at: usize, byte: u8) -> Option<usize> {
+    (*bytes.get(at)? == byte).then_some(at + 1)
+}
+
+fn space(bytes: &[u8], mut at: usize) -> usize {
+    while matches!(bytes.get(at), Some(b' ' | b'\t' | b'\n' | b'\r')) {
+        at += 1;
+    }
+    at
+}
+
+fn colon(bytes: &[u8], at: usize) -> Option<usize> {
+    Some(space(bytes, expect(bytes, space(bytes, at), b':')?))
+}
+
+/// A loop with a stack of its own, so that no nesting is too deep.
+fn value(bytes: &[u8], mut at: usize) -> Option<usize> {
+    let mut closers = SmallVec::<[u8; 16]>::new();
+    let word = |at: usize, word: &[u8]| bytes[at..].starts_with(word).then_some(at + word.len());
+    loop {
+        let mut is_first = false;
+        at = match *bytes.get(at)? {
+            b'"' => string(bytes, at + 1)?,
+            opener @ (b'{' | b'[') => {
+                closers.push(if opener == b'{' { b'}' } else { b']' });
+                is_first = true;
+                at + 1
+            }
+            b't' => word(at, b"true")?,
+            b'f' => word(at, b"false")?,
+            b'n' => word(at, b"null")?,
+            _ => number(bytes, at)?,
+        };
+        let closer = loop {
+            let Some(&closer) = closers.last() else { return Some(at) };
+            at = space(bytes, at);
+            if *bytes.get(at)? != closer {
+                break closer;
+            }
+            closers.pop();
+            (at, is_first) = (at + 1, false);
+        };
+        if !is_first {
+            at = space(bytes, expect(bytes, at, b',')?);
+        }
+        if closer == b'}' {
+            at = colon(bytes, string(bytes, expect(bytes, at, b'"')?)?)?;
+        }
+    }
+}
+
+fn number(bytes: &[u8], at: usize) -> Option<usize> {
+    let digits = |at: usize| {
+        let count = bytes.get(at..)?.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        (count > 0).then_some(at + count)
+    };
+    let at = expect(bytes, at, b'-').unwrap_or(at);
+    let mut at = expect(bytes, at, b'0').or_else(|| digits(at))?;
+    if bytes.get(at) == Some(&b'.') {
+        at = digits(at + 1)?;
+    }
+    if matches!(bytes.get(at), Some(b'e' | b'E')) {
+        at = digits(at + 1 + usize::from(matches!(bytes.get(at + 1), Some(b'+' | b'-'))))?;
+    }
+    Some(at)
+}
+
+/// From just after the opening quote.
+#[inline]
+fn string(bytes: &[u8], mut at: usize) -> Option<usize> {
+    loop {
+        while let Some(eight) = bytes.get(at..)?.first_chunk() {
+            match specials(u64::from_le_bytes(*eight)) {
+                0 => at += 8,
+                found => {
+                    at += found.trailing_zeros() as usize / 8;
+                    break;
+                }
+            }
+        }
+        at += match *bytes.get(at)? {
+            b'"' => return Some(at + 1),
+            b'\\' => match *bytes.get(at + 1)? {
+                b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => 2,
+                b'u' if bytes.get(at + 2..at + 6)?.iter().all(u8::is_ascii_hexdigit) => 6,
+                _ => return None,
+            },
+            ..b' ' => return None,
+            _ => 1,
+        };
+    }
+}
+
+/// Not zero if one of eight bytes is a quote, a backslash or a control character. The lowest bit
+/// that is set lies in the first such byte.
+fn specials(eight: u64) -> u64 {
+    const EACH: u64 = u64::MAX / 255;
+    let below = |bytes: u64, limit: u8| bytes.wrapping_sub(EACH * u64::from(limit)) & !bytes;
+    let equal = |byte: u8| below(eight ^ (EACH * u64::from(byte)), 1);
+    (below(eight, b' ') | equal(b'"') | equal(b'\\')) & (EACH * 0x80)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::prelude::*;
+    use serde_json::value::RawValue;
+
+    use crate::protocol::json::Object;
+    use crate::protocol::json::tests::{any_value, seeded};
+
+    proptest! {
+        #![proptest_config(seeded(8192))]
+
+        #[test]
+        fn it_takes_and_refuses_what_serde_json_does(
+            value in any_value(),
+            edits in prop::collection::vec((0..200usize, 0..3usize, "[\\[\\]{}\",: \t\\\\u0-1eE.+é\u{1}-]{0,2}"), 0..3),
+        ) {
+            let mut text = format!(r#" {{"a long enough key \u00e9":-0.5e+10 , "b":{value},"c":[true,false,{{}}]}} "#);
+            for (at, length, insert) in edits {
+                let start = text.floor_char_boundary(at % text.len());
+                text.replace_range(start..text.floor_char_boundary(start + length), &insert);
+            }
+            let theirs = serde_json::from_str::<BTreeMap<String, &RawValue>>(&text).ok();
+            let theirs = theirs.map(|members| members.into_iter().map(|(key, value)| (key, value.get())).collect());
+            let ours = Object::read(&text).map(|object| object.iter().map(|(key, value)| (key.to_string(), value)).collect());
+            prop_assert_eq!(ours, theirs as Option<BTreeMap<_, _>>, "{}", text);
+        }
+    }
+}
