@@ -84,18 +84,17 @@ pub async fn forward(turn: &Turn<'_>) -> Reply {
 }
 
 async fn run(turn: &Turn<'_>, request: &Request, routed: Routed, interface: Interface, handoff: Handoff) -> Reply {
-    let (route, call) = (routed.route.clone(), turn.call(request));
+    let (route, call) = (&*routed.route, turn.call(request));
     let attendance = if turn.era() == Era::New && turn.params.has("requestState") {
-        drop(routed);
         Box::pin(questions::resume(turn, &call, handoff)).await?
     } else {
-        match turn.service().proxy.call(routed, call, handoff).await {
-            Ok(Started::Ended(outcome)) => return Ok(ended(turn, &route, outcome)),
+        match turn.service().proxy.call(&routed, &call, handoff).await {
+            Ok(Started::Ended(outcome)) => return Ok(ended(turn, route, outcome)),
             Ok(Started::Running(attendance)) => attendance,
             Err(refusal) => return refused(turn, interface, &refusal),
         }
     };
-    Box::pin(attend(turn, &route, attendance, interface)).await
+    Box::pin(attend(turn, route, attendance, interface)).await
 }
 
 async fn attend(turn: &Turn<'_>, route: &Route, mut attendance: Attendance, interface: Interface) -> Reply {

@@ -2,6 +2,7 @@
 //! what it has told `lro` so far.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use futures_util::future::join_all;
@@ -61,8 +62,9 @@ pub struct Facts {
 #[derive(Default)]
 struct Open {
     issued: u64,
-    /// By id, and by a number too, since careless clients use one id twice.
-    theirs: BTreeMap<(Box<str>, u64), AbortHandle>,
+    /// By a keyed hash of the id, and by a number too, since careless clients use one id twice.
+    theirs: BTreeMap<(u64, u64), AbortHandle>,
+    hasher: RandomState,
     ours: HashMap<u64, oneshot::Sender<Response>>,
 }
 
@@ -143,11 +145,11 @@ impl Session {
             return deliver(Response::from(error).render(request.id()));
         }
         open.issued += 1;
-        let key = (Box::from(request.id()), open.issued);
-        let (session, own_key, arrived) = (self.clone(), key.clone(), Instant::now());
+        let key = (open.hasher.hash_one(request.id()), open.issued);
+        let (session, arrived) = (self.clone(), Instant::now());
         let answering = self.requests.spawn(async move {
             let reply = dispatch::answer(&session, &request, out, arrived).await;
-            session.open.lock().theirs.remove(&own_key);
+            session.open.lock().theirs.remove(&key);
             deliver(reply.into_reply(request.id()));
         });
         open.theirs.insert(key, answering.abort_handle());
@@ -156,7 +158,8 @@ impl Session {
     /// False if no request with this id is in flight here.
     pub fn cancel(&self, id: &str) -> bool {
         let mut open = self.open.lock();
-        let same_id = open.theirs.extract_if((id.into(), 0)..=(id.into(), u64::MAX), |_, _| true);
+        let id = open.hasher.hash_one(id);
+        let same_id = open.theirs.extract_if((id, 0)..=(id, u64::MAX), |_, _| true);
         same_id.map(|(_, request)| request.abort()).count() > 0
     }
 

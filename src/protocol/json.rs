@@ -30,9 +30,9 @@ impl Default for Object<'_> {
 
 impl<'a> Object<'a> {
     pub fn read(text: &'a str) -> Option<Self> {
-        let mut members = Members::new();
-        scan::members(text, |key, value| string(key).map(|key| members.push((key, value))))?;
-        Some(Self { text: text.trim_ascii(), members })
+        let mut object = Self { text: text.trim_ascii(), members: Members::new() };
+        scan::members(text, |key, value| object.members.push((key, value)))?;
+        Some(object)
     }
 
     /// Like [`Self::read`], and says what is wrong.
@@ -98,7 +98,7 @@ impl<'a> Object<'a> {
             let mut seen = std::collections::HashSet::new();
             keys().find(|key| !seen.insert(*key))
         };
-        let is_disguised = |key: &&str| matches!(fold_case(key), Cow::Owned(folded) if guarded.contains(&&*folded));
+        let is_disguised = |key: &&str| !guarded.contains(key) && guarded.contains(&&*fold_case(key));
         twice.or_else(|| keys().find(is_disguised))
     }
 
@@ -175,7 +175,10 @@ fn push_member(out: &mut String, key: &str, value: &str) {
         out.push(',');
     }
     if key.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
-        out.extend(["\"", key, "\":", value]);
+        out.push('"');
+        out.push_str(key);
+        out.push_str("\":");
+        out.push_str(value);
     } else {
         out.extend([&encode(key), ":", value]);
     }
@@ -276,7 +279,7 @@ pub fn pretty(text: &str) -> String {
 
 /// The form in which parsers that ignore letter case, such as Go's, compare keys.
 pub fn fold_case(key: &str) -> Cow<'_, str> {
-    if key.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
+    if key.bytes().all(|byte| matches!(byte, ..b'A' | b'['..0x80)) {
         key.into()
     } else {
         key.to_uppercase().to_lowercase().into()

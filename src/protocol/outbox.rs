@@ -116,6 +116,7 @@ impl Outbox {
     pub async fn write_lines(&self, mut writer: impl AsyncWrite + Unpin) -> io::Result<()> {
         let written = async {
             while let Some(mut lines) = self.next().await {
+                lines.reserve(self.0.queue.lock().bytes.min(GATHER) * 9 / 8 + 1);
                 lines.push('\n');
                 while lines.len() < GATHER
                     && let Some(message) = self.try_next()

@@ -1,20 +1,29 @@
 //! Finds where JSON values end, and checks them on the way. Every message passes through here, and
-//! a parser that only skips is three times as fast as one that could also build.
+//! skipping is cheaper than parsing.
+
+use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
-/// Calls `each` with the text of each key, quotes included, and of its value. `None` unless `text`
+/// Calls `each` with each key and the text of its value. `None` unless `text`
 /// is exactly one valid object.
 #[inline]
-pub fn members<'a>(text: &'a str, mut each: impl FnMut(&'a str, &'a str) -> Option<()>) -> Option<()> {
+pub fn members<'a>(text: &'a str, mut each: impl FnMut(Cow<'a, str>, &'a str)) -> Option<()> {
     let bytes = text.as_bytes();
     let mut at = space(bytes, expect(bytes, space(bytes, 0), b'{')?);
     if bytes.get(at) != Some(&b'}') {
         loop {
-            let key_end = string(bytes, expect(bytes, at, b'"')?)?;
+            let plain_end = plain(bytes, expect(bytes, at, b'"')?);
+            let (key, key_end) = match expect(bytes, plain_end, b'"') {
+                Some(end) => (Cow::Borrowed(text.get(at + 1..plain_end)?), end),
+                None => {
+                    let end = string(bytes, plain_end)?;
+                    (Cow::Owned(serde_json::from_str(text.get(at..end)?).ok()?), end)
+                }
+            };
             let start = colon(bytes, key_end)?;
             let end = value(bytes, start)?;
-            each(text.get(at..key_end)?, text.get(start..end)?)?;
+            each(key, text.get(start..end)?);
             at = space(bytes, end);
             match expect(bytes, at, b',') {
                 Some(next) => at = space(bytes, next),
@@ -31,13 +40,15 @@ fn expect(bytes: &[u8], at: usize, byte: u8) -> Option<usize> {
     (*bytes.get(at)? == byte).then_some(at + 1)
 }
 
+#[inline(always)]
 fn space(bytes: &[u8], mut at: usize) -> usize {
-    while matches!(bytes.get(at), Some(b' ' | b'\t' | b'\n' | b'\r')) {
+    while bytes.get(at).is_some_and(|&byte| byte <= b' ' && matches!(byte, b' ' | b'\t' | b'\n' | b'\r')) {
         at += 1;
     }
     at
 }
 
+#[inline(always)]
 fn colon(bytes: &[u8], at: usize) -> Option<usize> {
     Some(space(bytes, expect(bytes, space(bytes, at), b':')?))
 }
@@ -94,19 +105,26 @@ fn number(bytes: &[u8], at: usize) -> Option<usize> {
     Some(at)
 }
 
+/// Text in which nothing needs an escape.
+#[inline(always)]
+fn plain(bytes: &[u8], mut at: usize) -> usize {
+    while let Some(eight) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
+        match specials(u64::from_le_bytes(*eight)) {
+            0 => at += 8,
+            found => return at + found.trailing_zeros() as usize / 8,
+        }
+    }
+    while !matches!(bytes.get(at), None | Some(b'"' | b'\\' | ..b' ')) {
+        at += 1;
+    }
+    at
+}
+
 /// From just after the opening quote.
 #[inline]
 fn string(bytes: &[u8], mut at: usize) -> Option<usize> {
     loop {
-        while let Some(eight) = bytes.get(at..)?.first_chunk() {
-            match specials(u64::from_le_bytes(*eight)) {
-                0 => at += 8,
-                found => {
-                    at += found.trailing_zeros() as usize / 8;
-                    break;
-                }
-            }
-        }
+        at = plain(bytes, at);
         at += match *bytes.get(at)? {
             b'"' => return Some(at + 1),
             b'\\' => match *bytes.get(at + 1)? {
@@ -114,8 +132,7 @@ fn string(bytes: &[u8], mut at: usize) -> Option<usize> {
                 b'u' if bytes.get(at + 2..at + 6)?.iter().all(u8::is_ascii_hexdigit) => 6,
                 _ => return None,
             },
-            ..b' ' => return None,
-            _ => 1,
+            _ => return None,
         };
     }
 }

@@ -14,6 +14,7 @@ use crate::task::{Caller, Event, Outcome, StoreError, TaskId};
 use crate::upstream::Party;
 
 /// A client's request, in no particular revision.
+#[derive(Clone)]
 pub struct Call {
     pub caller: Caller,
     pub party: Party,
@@ -36,18 +37,18 @@ pub enum Started {
 
 impl Proxy {
     /// Dropping the future, or the attendance, cancels a call that no one else wants.
-    pub async fn call(self: &Arc<Self>, routed: Routed, call: Call, handoff: Handoff) -> Result<Started, Refusal> {
+    pub async fn call(self: &Arc<Self>, routed: &Routed, call: &Call, handoff: Handoff) -> Result<Started, Refusal> {
         if is_recorded(&routed.route, handoff) {
-            return Box::pin(self.call_recorded(routed, call, handoff)).await;
+            return Box::pin(self.call_recorded(routed.clone(), call.clone(), handoff)).await;
         }
-        let admitted = self.admit(&routed, &call, handoff).await?;
-        let mut head_start = self.head_start(&routed, &call, handoff);
+        let admitted = self.admit(routed, call, handoff).await?;
+        let mut head_start = self.head_start(routed, call, handoff);
         if let Some(start) = &mut head_start
             && let Some(outcome) = self.quick_outcome(start).await
         {
             return Ok(Started::Ended(outcome));
         }
-        Ok(Box::pin(self.run(admitted, head_start, routed, call, handoff)).await)
+        Ok(Box::pin(self.run(admitted, head_start, routed.clone(), call.clone(), handoff)).await)
     }
 
     /// Others may come to depend on such a call, so a cancel must not leave it half started.
@@ -74,7 +75,7 @@ impl Proxy {
             Admitted::Joined(entry) => return Started::Running(Attendance::new(self, entry, &call, handoff)),
         };
         let run = Run::new(self, entry, routed, call.party, call.wants_progress);
-        let mut work = Box::pin(run.clone().execute(head_start));
+        let mut work = Box::pin(run.clone().execute(head_start.map(Box::new)));
         if is_inline {
             run.add_listener(&call.listener);
             let deadline = handoff.deadline(call.arrived);

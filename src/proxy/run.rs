@@ -42,7 +42,7 @@ struct Attempts {
     bounces: u32,
     slots: Option<Vec<Ticket>>,
     /// The first attempt, where it is under way already.
-    sent: Option<Sent>,
+    sent: Option<Box<Sent>>,
     /// The task was stored as sent already, to save a write.
     is_presumed: bool,
 }
@@ -117,13 +117,13 @@ impl Run {
         }
     }
 
-    pub async fn execute(self: Arc<Self>, head_start: Option<HeadStart>) -> Outcome {
+    pub async fn execute(self: Arc<Self>, head_start: Option<Box<HeadStart>>) -> Outcome {
         let is_presumed = self.entry.task().phase == Phase::Sent && self.entry.task().remote.is_none();
         let mut attempts = Attempts { is_presumed, ..Attempts::default() };
-        let mut timing = match head_start {
+        let mut timing = match head_start.map(|start| *start) {
             Some(HeadStart { sent, at, timing }) => {
                 (attempts.sent, attempts.deadline) =
-                    (Some(sent), self.entry.task().terms.timeout.map(|limit| at + limit));
+                    (Some(Box::new(sent)), self.entry.task().terms.timeout.map(|limit| at + limit));
                 timing
             }
             None => {
@@ -201,7 +201,7 @@ impl Run {
         timeout_at(deadline, work).await.map_err(|_| Failure::timeout("The call", limit()))
     }
 
-    async fn send(&self, server: &Server, sent: Option<Sent>) -> Result<Response, Loss> {
+    async fn send(&self, server: &Server, sent: Option<Box<Sent>>) -> Result<Response, Loss> {
         let (task, route) = (self.entry.task(), &self.routed.route);
         let (request, profile) = (route.address(&task.request).into_owned(), task.client.clone());
         let (remote, listed) = (task.remote.clone(), task.listed);

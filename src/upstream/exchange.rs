@@ -36,6 +36,9 @@ pub struct Slot {
 
 impl Slot {
     pub fn parse(id: &str) -> Option<Self> {
+        if let Ok(line) = id.parse() {
+            return Some(Self { line, turn: 0 });
+        }
         let id = id.trim_matches('"');
         let (line, turn) = id.split_once('.').unwrap_or((id, "0"));
         Some(Self { line: line.parse().ok()?, turn: turn.parse().ok()? })

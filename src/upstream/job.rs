@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 
 use super::connection::Connection;
 use super::exchange::{Event, Exchange, Extras};
-use super::{Fate, Loss, Party, TaskSupport};
+use super::{Fate, Loss, Party, Sent, TaskSupport};
 use crate::protocol::json::{self, Object};
 use crate::protocol::{Era, Notification, Profile, Request, Response, RpcError};
 
@@ -108,12 +108,12 @@ pub(super) enum Stop {
 impl<'a> Job<'a> {
     pub async fn run(
         connection: &Arc<Connection>,
-        sent: Option<Exchange>,
+        sent: Option<Box<Sent>>,
         order: &'a Order<'a>,
         attendant: &'a dyn Attendant,
     ) -> Result<Response, Loss> {
         let is_sent = sent.is_some();
-        let exchange = sent.unwrap_or_else(|| Exchange::open(connection, Some(order.party)));
+        let exchange = sent.map_or_else(|| Exchange::open(connection, Some(order.party)), |sent| sent.exchange);
         let mut job = Self { exchange, order, attendant, open: Vec::new(), is_sent };
         let ended = match (order.remote_task, job.exchange.era()) {
             (Some(id), _) => Box::pin(job.follow_task(id.into())).await,

@@ -34,7 +34,7 @@ pub enum StartError {
 
 /// A request that went out ahead of its job. Dropping it cancels it.
 pub struct Sent {
-    exchange: Exchange,
+    pub(super) exchange: Exchange,
     pub server: Arc<Server>,
 }
 
@@ -116,11 +116,11 @@ impl Server {
     /// future cancels it.
     pub fn perform<'a>(
         &'a self,
-        sent: Option<Sent>,
+        sent: Option<Box<Sent>>,
         order: &'a Order<'a>,
         attendant: &'a dyn Attendant,
     ) -> impl Future<Output = Result<Response, Loss>> {
-        Job::run(&self.connection, sent.map(|sent| sent.exchange), order, attendant)
+        Job::run(&self.connection, sent, order, attendant)
     }
 
     pub fn has_room(&self) -> bool {

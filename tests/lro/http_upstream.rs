@@ -98,3 +98,21 @@ fn a_server_that_cannot_be_used_gets_advice_and_headers_go_nowhere_else() {
     }
     assert_eq!(visits.load(Ordering::Relaxed), 0);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn https_needs_a_certificate_that_the_system_trusts() {
+    let far = Sandbox::new("");
+    let (server, own) = (far.server(), rcgen::generate_simple_self_signed(["localhost".into()]).unwrap());
+    let near = Sandbox::with_config(&format!(
+        "upstreams.r.url = 'https://localhost:{}/mcp'",
+        web::behind_tls(&server.address, &own)
+    ));
+    near.write("own.pem", own.cert.pem());
+    near.write("foreign.pem", rcgen::generate_simple_self_signed(["localhost".into()]).unwrap().cert.pem());
+    let call = |trusted| {
+        Ran::from(near.command(&["call", "work"]).env("SSL_CERT_FILE", near.path(trusted)).env_remove("SSL_CERT_DIR"))
+    };
+    assert_eq!(call("own.pem").ok(), "u:");
+    assert_has(call("foreign.pem").failed(), "certificate");
+}

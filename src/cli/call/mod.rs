@@ -161,7 +161,7 @@ impl Client {
         let (caller, profile, listener) = (app::local_caller(&self.source), self.profile.clone(), self.spinner.clone());
         let (party, wants_progress) = (proxy::party_of(&caller), !self.is_detached);
         let call = proxy::Call { caller, party, profile, request, arrived, wants_progress, listener };
-        let mut attendance = match proxy.call(routed, call, handoff).await {
+        let mut attendance = match proxy.call(&routed, &call, handoff).await {
             Ok(Started::Running(attendance)) => attendance,
             Ok(Started::Ended(outcome)) => return Ok(Answer::Ended(outcome)),
             Err(refusal) => return Ok(Answer::Ended(Outcome::Failed(refusal.to_failure()))),

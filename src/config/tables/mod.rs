@@ -35,7 +35,7 @@ fn syntax_error(text: &str, mistake: &toml::de::Error) -> (usize, Diagnostic) {
         Some("use straight quotes (\"), not typographic ones")
     } else if line.contains('\u{a0}') {
         Some("this line has a no-break space; retype its spaces")
-    } else if mistake.message().contains("escape") {
+    } else if line.contains(":\\") || mistake.message().contains("escape") {
         Some("put a Windows path in single quotes: 'C:\\tools\\server.exe'")
     } else if line.starts_with('[') && line.contains(['*', '/']) {
         Some("put the name in quotes: [tools.\"*_delete\"]")

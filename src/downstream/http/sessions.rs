@@ -26,13 +26,14 @@ const TRUST: Duration = Duration::from_secs(30);
 
 pub struct Sessions {
     service: Arc<Service>,
-    held: Mutex<HashMap<Digest, Arc<Held>>>,
+    held: Mutex<HashMap<Arc<str>, Arc<Held>>>,
     purged: Mutex<Instant>,
 }
 
 pub struct Held {
     pub session: Arc<Session>,
-    /// Of its id, which is a secret.
+    id: Arc<str>,
+    /// Stands for the id in the store, since that is a secret.
     key: Digest,
     used: Mutex<Instant>,
     /// What the store has, and since when that is known. `None` until it has the session at all.
@@ -66,12 +67,12 @@ impl Sessions {
         let (binding, revision) = (binding(&session.caller), session.facts.lock().revision);
         let options = SealOptions::new().associated_data(binding.as_bytes());
         let id = self.service.signer.seal_with(json::encode((Uuid::new_v4(), revision)).as_bytes(), &options);
-        let held = self.hold(Digest::of(&[&id]), session)?;
+        let held = self.hold(&id, session)?;
         self.share(&held, None).await;
         Ok(id)
     }
 
-    fn hold(&self, key: Digest, session: Arc<Session>) -> Result<Arc<Held>, Rejection> {
+    fn hold(&self, id: &str, session: Arc<Session>) -> Result<Arc<Held>, Rejection> {
         let (mut all, limit) = (self.held.lock(), self.service.proxy.config().limits.max_sessions as usize);
         let (mut purged, is_full) = (self.purged.lock(), all.len() >= limit);
         if purged.elapsed() > Duration::from_secs(if is_full { 1 } else { 60 }) {
@@ -79,16 +80,16 @@ impl Sessions {
             let is_stale = |_: &_, held: &mut Arc<Held>| held.is_idle(if is_full { IDLE_WHEN_FULL } else { IDLE });
             all.extract_if(is_stale).for_each(|(_, held)| held.session.close());
         }
-        if all.len() >= limit && !all.contains_key(&key) {
+        if all.len() >= limit && !all.contains_key(id) {
             let message =
                 format!("There are {limit} sessions, which is the limit (limits.max_sessions); try again later");
             return Err(Rejection::new(StatusCode::SERVICE_UNAVAILABLE, message));
         }
-        Ok(all.entry(key).or_insert_with(|| Held::new(key, session)).clone())
+        Ok(all.entry(id.into()).or_insert_with_key(|id| Held::new(id.clone(), session)).clone())
     }
 
     pub async fn find(&self, id: &str, caller: &Caller) -> Result<Arc<Held>, Rejection> {
-        let known = self.held.lock().get(&Digest::of(&[id])).cloned();
+        let known = self.held.lock().get(id).cloned();
         let held = match known {
             Some(held) if held.session.caller != *caller => return Err(unknown()),
             Some(held) if self.cluster().is_none() && held.is_idle(IDLE) => {
@@ -118,7 +119,7 @@ impl Sessions {
                 Instant::now().checked_sub(TRUST).unwrap_or_else(Instant::now),
             ),
         };
-        let held = self.hold(key, session)?;
+        let held = self.hold(id, session)?;
         held.take(facts, known_since);
         Ok(held)
     }
@@ -176,7 +177,7 @@ impl Sessions {
     }
 
     fn forget(&self, held: &Held) {
-        self.held.lock().remove(&held.key);
+        self.held.lock().remove(&held.id);
         held.session.close();
     }
 
@@ -189,7 +190,7 @@ impl Sessions {
                 Err(RecvError::Closed) => return,
             };
             let Ok(news @ (News::Changed(key) | News::Cancel(key, _))) = &news else { continue };
-            let Some(held) = self.held.lock().get(key).cloned() else { continue };
+            let Some(held) = self.held.lock().values().find(|held| held.key == *key).cloned() else { continue };
             match news {
                 News::Changed(_) => self.catch_up(&held).await,
                 News::Cancel(_, id) => drop(held.session.cancel(id)),
@@ -211,8 +212,8 @@ async fn load(cluster: &dyn Cluster, key: Digest) -> Result<Option<Facts>, Store
 }
 
 impl Held {
-    fn new(key: Digest, session: Arc<Session>) -> Arc<Self> {
-        Arc::new(Self { session, key, used: Instant::now().into(), stored: Mutex::default() })
+    fn new(id: Arc<str>, session: Arc<Session>) -> Arc<Self> {
+        Arc::new(Self { session, key: Digest::of(&[&*id]), id, used: Instant::now().into(), stored: Mutex::default() })
     }
 
     fn is_idle(&self, limit: Duration) -> bool {

@@ -60,6 +60,27 @@ pub fn mock(respond: impl Fn(&Message, &str, &mut TcpStream) + Send + Sync + 'st
     address
 }
 
+/// The port of a TLS front for a server.
+#[cfg(target_os = "linux")]
+pub fn behind_tls(server: &str, identity: &rcgen::CertifiedKey<rcgen::KeyPair>) -> u16 {
+    let key = rustls::pki_types::PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
+    #[allow(deprecated, reason = "it is the provider that lro has")]
+    let config =
+        rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(vec![identity.cert.der().clone()], key);
+    let acceptor = tokio_rustls::TlsAcceptor::from(std::sync::Arc::new(config.unwrap()));
+    let (listener, server) = (TcpListener::bind("127.0.0.1:0").unwrap(), server.to_string());
+    let port = listener.set_nonblocking(true).and_then(|()| listener.local_addr()).unwrap().port();
+    let serve = async move {
+        let listener = tokio::net::TcpListener::from_std(listener).unwrap();
+        while let Ok((socket, _)) = listener.accept().await {
+            let (client, server) = (acceptor.accept(socket), tokio::net::TcpStream::connect(server.clone()));
+            tokio::spawn(async { tokio::io::copy_bidirectional(&mut client.await?, &mut server.await?).await });
+        }
+    };
+    std::thread::spawn(|| tokio::runtime::Runtime::new().unwrap().block_on(serve));
+    port
+}
+
 impl Message {
     pub fn read(socket: TcpStream) -> io::Result<Self> {
         let (mut head, mut body) = (String::new(), BufReader::new(socket));
