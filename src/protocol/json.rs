@@ -1,7 +1,6 @@
 //! Reading and editing JSON as text, so that what is not edited keeps its bytes.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -9,6 +8,10 @@ use serde_json::value::RawValue;
 use smallvec::SmallVec;
 
 use super::scan;
+
+/// The most keys of one object that is read, or values of one that is checked. Each takes far more
+/// memory than its text.
+pub const MOST_PARTS: usize = 250_000;
 
 /// A new value for a key, as JSON text. `None` removes the key.
 pub type Edit<'a> = (&'a str, Option<&'a str>);
@@ -31,14 +34,16 @@ impl Default for Object<'_> {
 impl<'a> Object<'a> {
     pub fn read(text: &'a str) -> Option<Self> {
         let mut object = Self { text: text.trim_ascii(), members: Members::new() };
-        scan::members(text, |key, value| object.members.push((key, value)))?;
+        scan::members(text, |key, value| {
+            (object.members.len() < MOST_PARTS).then(|| object.members.push((key, value)))
+        })?;
         Some(object)
     }
 
     /// Like [`Self::read`], and says what is wrong.
     pub fn parse(text: &'a str) -> serde_json::Result<Self> {
-        let explain = || serde_json::from_str::<HashMap<String, &RawValue>>(text).err();
-        Self::read(text).ok_or_else(|| explain().unwrap_or_else(|| serde::de::Error::custom("not an object")))
+        let other = || serde::de::Error::custom(format!("not an object of at most {MOST_PARTS} keys"));
+        Self::read(text).ok_or_else(|| serde_json::from_str::<&RawValue>(text).err().unwrap_or_else(other))
     }
 
     /// The object in `text`, or an empty one if there is none.
@@ -208,8 +213,12 @@ pub fn text(json: &str) -> Option<Cow<'_, str>> {
 }
 
 pub fn array(text: &str) -> Option<Vec<&str>> {
-    let items: Vec<&RawValue> = serde_json::from_str(text).ok()?;
-    Some(items.into_iter().map(RawValue::get).collect())
+    items(text).map(Iterator::collect)
+}
+
+/// Like [`array`], one item at a time.
+pub fn items(text: &str) -> Option<impl Iterator<Item = &str>> {
+    (text.trim_ascii_start().starts_with('[') && is_valid(text)).then(|| scan::items(text))
 }
 
 /// An array of pieces of JSON text.
@@ -249,7 +258,7 @@ pub fn canonical(text: &str) -> String {
                 let add = |out: Builder, (key, value)| out.raw(key, &*write(value, depth + 1));
                 members.into_iter().fold(build(), add).end()
             }
-            Some(b'[') => join(array(text).into_iter().flatten().map(|v| write(v, depth + 1))),
+            Some(b'[') => join(scan::items(text).map(|item| write(item, depth + 1))),
             _ => string(text).map_or_else(|| text.into(), encode),
         }
     }
@@ -265,7 +274,7 @@ pub fn pretty(text: &str) -> String {
                 let line = |(key, value)| format!("{}: {}", encode(key), write(value, depth + 1));
                 (['{', '}'], Object::of(text).iter().map(line).collect())
             }
-            Some(b'[') => (['[', ']'], array(text).into_iter().flatten().map(|item| write(item, depth + 1)).collect()),
+            Some(b'[') => (['[', ']'], scan::items(text).map(|item| write(item, depth + 1)).collect()),
             _ => return text.into(),
         };
         let ([open, close], indent) = (brackets, "  ".repeat(depth));
@@ -334,6 +343,15 @@ pub mod tests {
         assert_eq!(found(r#"{"Arguments":1}"#).as_deref(), Some("Arguments"));
         assert_eq!(found(r#"{"argumentſ":1}"#).as_deref(), Some("argumentſ"));
         assert_eq!(found(r#"{"arguments":1,"a":1,"A":1}"#), None);
+    }
+
+    #[test]
+    fn too_many_parts_are_refused_before_they_are_held() {
+        let many = |part| vec![part; MOST_PARTS + 1].join(",");
+        assert!(Object::parse(&format!("{{{}}}", many(r#""":1"#))).unwrap_err().to_string().contains("at most"));
+        let list = format!("[{}]", many("1"));
+        assert!(crate::protocol::strict::parse(&list).unwrap_err().to_string().contains("too many"));
+        assert_eq!(canonical(&list.replace(',', " , ")), list);
     }
 
     #[test]

@@ -74,7 +74,7 @@ impl Packet {
                 return Self::Single(Err(salvage::inspect(error, bytes, bytes)));
             }
         };
-        match text.starts_with('[').then(|| json::array(text)).flatten() {
+        match json::items(text).map(|items| Vec::from_iter(items.take(Self::MAX_BATCH + 1))) {
             None => Self::Single(Message::parse(text)),
             Some(items) if (1..=Self::MAX_BATCH).contains(&items.len()) => {
                 Self::Batch(items.into_iter().map(Message::parse).collect())
@@ -102,7 +102,7 @@ impl Message {
 
     fn read(text: &str) -> Result<Self, RpcError> {
         let envelope = Object::parse(text).map_err(|cause| match json::is_valid(text) {
-            true => RpcError::invalid_request("A message must be a JSON object"),
+            true => RpcError::invalid_request(format!("The message is {cause}")),
             false => RpcError::new(code::PARSE_ERROR, format!("The message is not JSON: {cause}")),
         })?;
         let text = envelope.text();

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 /// Calls `each` with each key and the text of its value. `None` unless `text`
 /// is exactly one valid object.
 #[inline]
-pub fn members<'a>(text: &'a str, mut each: impl FnMut(Cow<'a, str>, &'a str)) -> Option<()> {
+pub fn members<'a>(text: &'a str, mut each: impl FnMut(Cow<'a, str>, &'a str) -> Option<()>) -> Option<()> {
     let bytes = text.as_bytes();
     let mut at = space(bytes, expect(bytes, space(bytes, 0), b'{')?);
     if bytes.get(at) != Some(&b'}') {
@@ -23,7 +23,7 @@ pub fn members<'a>(text: &'a str, mut each: impl FnMut(Cow<'a, str>, &'a str)) -
             };
             let start = colon(bytes, key_end)?;
             let end = value(bytes, start)?;
-            each(key, text.get(start..end)?);
+            each(key, text.get(start..end)?)?;
             at = space(bytes, end);
             match expect(bytes, at, b',') {
                 Some(next) => at = space(bytes, next),
@@ -32,6 +32,18 @@ pub fn members<'a>(text: &'a str, mut each: impl FnMut(Cow<'a, str>, &'a str)) -
         }
     }
     (space(bytes, expect(bytes, at, b'}')?) == bytes.len()).then_some(())
+}
+
+/// The text of each item of an array, as far as they are valid.
+pub fn items(text: &str) -> impl Iterator<Item = &str> {
+    let bytes = text.as_bytes();
+    let mut next = expect(bytes, space(bytes, 0), b'[');
+    std::iter::from_fn(move || {
+        let start = space(bytes, next?);
+        let end = value(bytes, start)?;
+        next = expect(bytes, space(bytes, end), b',');
+        text.get(start..end)
+    })
 }
 
 // Each of these takes a position, and returns the one after what it skips.

@@ -1,17 +1,19 @@
 //! Parses JSON that a rule or a person will judge, refusing what another parser could read
 //! differently.
 
+use std::cell::Cell;
 use std::collections::HashSet;
 use std::fmt;
+use std::marker::PhantomData;
 
-use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-use super::json::fold_case;
+use super::json::{MOST_PARTS, fold_case};
 
-/// Fails on a key that an object has twice, and on nesting deeper than 128.
+/// Fails on a key that an object has twice, on nesting deeper than 128, and on too many values.
 pub fn parse(text: &str) -> serde_json::Result<Value> {
-    serde_json::from_str(text).map(|Strict(value)| value)
+    Strict(&Cell::new(0)).deserialize(&mut serde_json::Deserializer::from_str(text))
 }
 
 /// A key that some object has in two letter cases.
@@ -27,15 +29,20 @@ pub fn key_in_two_cases(value: &Value) -> Option<&str> {
     }
 }
 
-struct Strict(Value);
+/// Counts the values so far.
+#[derive(Clone, Copy)]
+struct Strict<'a>(&'a Cell<usize>);
 
-impl<'de> Deserialize<'de> for Strict {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_any(StrictVisitor).map(Self)
+impl<'de> DeserializeSeed<'de> for Strict<'_> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Value, D::Error> {
+        if self.0.replace(self.0.get() + 1) == MOST_PARTS {
+            return Err(de::Error::custom(format!("more than {MOST_PARTS} values are too many to check")));
+        }
+        input.deserialize_any(self)
     }
 }
-
-struct StrictVisitor;
 
 macro_rules! visit_scalars {
     ($($visit:ident: $scalar:ty),*) => {$(
@@ -45,7 +52,7 @@ macro_rules! visit_scalars {
     )*};
 }
 
-impl<'de> Visitor<'de> for StrictVisitor {
+impl<'de> Visitor<'de> for Strict<'_> {
     type Value = Value;
 
     fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -59,12 +66,12 @@ impl<'de> Visitor<'de> for StrictVisitor {
     }
 
     fn visit_seq<S: SeqAccess<'de>>(self, mut items: S) -> Result<Value, S::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).map(|item| item.map(|Strict(value)| value)).collect()
+        std::iter::from_fn(|| items.next_element_seed(self).transpose()).collect()
     }
 
     fn visit_map<M: MapAccess<'de>>(self, mut entries: M) -> Result<Value, M::Error> {
         let mut members = Map::new();
-        while let Some((key, Strict(value))) = entries.next_entry::<String, _>()? {
+        while let Some((key, value)) = entries.next_entry_seed(PhantomData::<String>, self)? {
             if members.contains_key(&key) {
                 return Err(de::Error::custom(format!("the key {key:.100?} is there twice")));
             }
