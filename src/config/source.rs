@@ -64,7 +64,8 @@ impl Source {
     /// The store alone, even of a file that is broken elsewhere: that is when `lro status` is needed.
     pub fn load_store(&self) -> Result<StoreConfig, Report> {
         let text = self.read()?;
-        let Config { store, report, .. } = self.interpret(text.as_deref(), Needs::Store, &environment);
+        let Config { store, mut report, .. } = self.interpret(text.as_deref(), Needs::Store, &environment);
+        report.diagnostics.retain(|diagnostic| diagnostic.severity == Severity::Error);
         let opens_store = |line: &str| line.trim_start_matches(['[', ' ', '\t', '"']).starts_with("store");
         let is_lost = store == StoreConfig::Default && text.unwrap_or_default().lines().any(opens_store);
         if is_lost && report.has(Severity::Error) { Err(report) } else { Ok(store) }

@@ -82,6 +82,7 @@ impl Proxy {
             tokio::select! {
                 biased;
                 outcome = &mut work => return Started::Ended(outcome),
+                () = self.interrupted.cancelled() => return Started::Ended(super::interruption()),
                 () = run.needs_record.notified() => {}
                 () = sleep_until(deadline.unwrap_or(call.arrived)), if deadline.is_some() => {}
             }

@@ -207,6 +207,10 @@ impl Catalog {
         }
     }
 
+    pub fn has_idle_guard(&self) -> bool {
+        !self.unguarded.is_empty()
+    }
+
     /// The problems as a check should weigh them: a guard that guards nothing is an error.
     pub fn strict_problems(&self) -> Vec<Diagnostic> {
         let mut problems = self.problems.clone();

@@ -27,6 +27,7 @@ use parking_lot::Mutex;
 pub use recovery::party_of;
 pub use routing::Routed;
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 pub use unattached::{Host, ResourceWatch};
 
@@ -45,6 +46,8 @@ pub struct Proxy {
     runs: Mutex<HashMap<TaskId, Arc<run::Run>>>,
     running: TaskTracker,
     closing: AtomicBool,
+    /// Ends the calls that still run inside their requests.
+    interrupted: CancellationToken,
     host: Mutex<Option<Arc<dyn Host>>>,
     resource_watches: Mutex<Vec<Weak<ResourceWatch>>>,
     metrics: OnceLock<Arc<Metrics>>,
@@ -74,9 +77,20 @@ impl Proxy {
             let observer = proxy.clone() as Weak<dyn Observer>;
             let (config, introduction, log_level, running) = Default::default();
             let context = Arc::new(Context { config, observer, introduction, log_level, running });
-            let (snapshot, swapped, runs, running, closing, host, resource_watches, metrics, pulse) =
-                Default::default();
-            Self { board, context, snapshot, swapped, runs, running, closing, host, resource_watches, metrics, pulse }
+            Self {
+                board,
+                context,
+                snapshot: Default::default(),
+                swapped: Default::default(),
+                runs: Default::default(),
+                running: Default::default(),
+                closing: Default::default(),
+                interrupted: Default::default(),
+                host: Default::default(),
+                resource_watches: Default::default(),
+                metrics: Default::default(),
+                pulse: Default::default(),
+            }
         });
         proxy.apply(config);
         proxy
@@ -190,17 +204,21 @@ impl Proxy {
     pub fn drain(&self) {
         self.closing.store(true, Ordering::Relaxed);
         for run in self.runs.lock().values() {
-            run.entry.insist_later(run.entry.own(Report::Release));
+            // Such a task has a better chance here, for as long as the drain lasts.
+            let is_tied = run.entry.task().remote.is_some()
+                && run.routed.upstream.server().is_some_and(|server| server.is_private());
+            if !is_tied {
+                run.entry.insist_later(run.entry.own(Report::Release));
+            }
         }
     }
 
     /// Ends what is still running, for a process that must exit now.
     pub fn interrupt_all(&self) {
-        let message = "lro was stopped before the call ended. It may have run in part: check before you repeat it";
-        let outcome = Outcome::Failed(Failure::new(Reason::Interrupted, message));
+        self.interrupted.cancel();
         for run in self.runs.lock().values() {
             run.entry.insist_later(run.entry.own(Report::Release));
-            run.entry.insist_later(run.entry.own(Report::End(outcome.clone())));
+            run.entry.insist_later(run.entry.own(Report::End(interruption())));
         }
     }
 
@@ -224,4 +242,9 @@ impl Proxy {
         self.context.running.close();
         self.context.running.wait().await;
     }
+}
+
+fn interruption() -> Outcome {
+    let message = "lro was stopped before the call ended. It may have run in part: check before you repeat it";
+    Outcome::Failed(Failure::new(Reason::Interrupted, message))
 }

@@ -206,9 +206,13 @@ impl Drop for Entry {
             self.board.unpin(self.id, self.task().twin_key);
         }
         if *self.storage.get_mut() == Storage::Doubtful {
-            let (store, id) = (self.board.store.clone(), self.id);
+            // Not a delete, which would miss an insert that is still on its way.
+            let mut void = Task::clone(&self.task());
+            void.apply(&Event::Cancel { by: "lro".into() }, Time::now());
+            (void.listed, void.twin_key, void.reply, void.version) = (false, None, None, void.version + 1);
+            let (store, void) = (self.board.store.clone(), Arc::new(void));
             tokio::spawn(async move {
-                while store.remove(id).await.is_err() {
+                while store.insert(void.clone(), u32::MAX).await.is_err() {
                     tokio::time::sleep(4 * RETRY).await;
                 }
             });

@@ -215,7 +215,7 @@ impl Drop for Exchange {
     fn drop(&mut self) {
         let line = self.connection.lines.lock().open.remove(&self.line).unwrap_or_default();
         // A handshake is never cancelled, and over new-era HTTP hanging up is the cancel.
-        let is_open = || self.connection.revision.get().is_some() && !self.connection.is_closed();
+        let is_open = || self.connection.revision.get().is_some();
         let era = self.era();
         for (turn, carrier) in self.unanswered.drain(..) {
             if is_open() && (era == Era::Old || carrier.is_none()) {

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderValue, LOCATION};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderValue, LOCATION, RETRY_AFTER};
 use reqwest::{Client, Method, RequestBuilder, StatusCode, redirect};
 use rustls_platform_verifier::BuilderVerifierExt;
 use sse_stream::SseStream;
@@ -17,11 +17,13 @@ use super::connection::{Connection, Wire};
 use super::exchange::{Event, Slot};
 use super::{Context, Fate, Loss};
 use crate::config::{Endpoint, Secrets};
-use crate::protocol::{Era, Message, Packet, Response, RpcError, headers, tls};
+use crate::protocol::{Era, Message, Packet, Request, Response, RpcError, headers, tls};
 
 /// Shorter than the 5 s after which Node closes an idle connection, so that no call is written
 /// to one just as it closes.
 const IDLE_CONNECTION: Duration = Duration::from_secs(4);
+/// How long a message that starts no work may take.
+const DELIVERY: Duration = Duration::from_secs(10);
 const MAX_RESUMES: u32 = 5;
 
 #[derive(Clone)]
@@ -55,7 +57,7 @@ pub fn connect(name: &Arc<str>, endpoint: &Endpoint, context: &Arc<Context>) -> 
     let watched = connection.clone();
     context.running.spawn(async move {
         watched.stop.cancelled().await;
-        if http.session.get().is_some() && !watched.is_closed() {
+        if http.session.get().is_some() {
             // Cancels that are on their way must arrive while the session is still there.
             sleep(Duration::from_millis(50)).await;
             let _ = timeout(Duration::from_secs(2), http.request(Method::DELETE, &watched).send()).await;
@@ -98,6 +100,10 @@ fn is_event_stream(response: &reqwest::Response) -> bool {
 }
 
 impl Http {
+    pub fn has_session(&self) -> bool {
+        self.session.get().is_some()
+    }
+
     fn request(&self, method: Method, connection: &Connection) -> RequestBuilder {
         let mut request = self.client.request(method, self.endpoint.url.clone());
         if let Some(session) = self.session.get() {
@@ -115,6 +121,11 @@ impl Http {
         position.last_event.iter().fold(request, |request, id| request.header("last-event-id", id))
     }
 
+    fn post_request(&self, connection: &Connection, message: String) -> RequestBuilder {
+        let request = self.request(Method::POST, connection).header(ACCEPT, "application/json, text/event-stream");
+        request.header(CONTENT_TYPE, "application/json").body(message)
+    }
+
     /// Posts one message. If it is a request, its exchange gets a reply or a loss.
     pub fn post(
         &self,
@@ -123,18 +134,11 @@ impl Http {
         slot: Option<Slot>,
         headers: Vec<(String, String)>,
     ) -> JoinHandle<()> {
-        let request = self.request(Method::POST, connection);
+        let request = self.post_request(connection, message);
         let request = headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
-        let request = request
-            .header(ACCEPT, "application/json, text/event-stream")
-            .header(CONTENT_TYPE, "application/json")
-            .body(message);
         let (http, connection) = (self.clone(), connection.clone());
         connection.context.running.clone().spawn(async move {
-            let Some(slot) = slot else {
-                let _ = timeout(Duration::from_secs(5), request.send()).await;
-                return;
-            };
+            let Some(slot) = slot else { return deliver(request, &connection.name).await };
             let event = match http.carry(request, &connection, slot).await {
                 Ok(()) => return,
                 Err(Fault::Lost(loss)) => Event::Lost(Loss { cause: http.secrets.mask(&loss.cause), ..loss }),
@@ -166,11 +170,15 @@ impl Http {
         if status.is_success() && is_event_stream(&response) {
             return self.follow_stream(response, connection, slot).await;
         }
-        let location = response.headers().get(LOCATION).cloned();
-        let body = read_body(response, connection.context.max_message()).await?;
+        let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok()).map(String::from);
+        let (location, retry_after) = (header(LOCATION).unwrap_or_default(), header(RETRY_AFTER));
+        let mut body = read_body(response, connection.context.max_message()).await?;
+        if !status.is_success() {
+            // An error page may quote the headers that it was sent.
+            body = self.secrets.mask(&String::from_utf8_lossy(&body)).into();
+        }
         let text = String::from_utf8_lossy(&body[..body.len().min(300)]).trim().to_string();
-        let names_session = status == StatusCode::BAD_REQUEST && text.to_lowercase().contains("session");
-        if self.session.get().is_some() && (status == StatusCode::NOT_FOUND || names_session) {
+        if self.has_lost_session(status, &body, slot, connection).await {
             return Err(Fault::Lost(Loss { fate: Fate::NeverArrived, cause: "its session has ended".into() }));
         }
         if let StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN = status {
@@ -193,9 +201,12 @@ impl Http {
                 Err(Fault::Lost(Loss { fate: Fate::Unknown, cause: format!("it answered {status}: {text}") }))
             }
             _ if status.is_redirection() => Err(Fault::Refused(format!(
-                "redirects to {location:?}, where lro won't send its headers; set `url` to that address if you trust it",
-                location = location.as_ref().and_then(|location| location.to_str().ok()).unwrap_or_default()
+                "redirects to {location:?}, where lro won't send its headers; set `url` to that address if you trust it"
             ))),
+            StatusCode::TOO_MANY_REQUESTS => {
+                let when = retry_after.map_or("later".into(), |after| format!("(Retry-After: {after})"));
+                Err(Fault::Refused(format!("has had too many requests; try again {when}. {text}")))
+            }
             _ if connection.revision.get().is_none() && self.has_old_transport(connection).await => {
                 Err(Fault::Refused(
                     "has only the old HTTP+SSE transport. Use its Streamable HTTP address (often /mcp), \
@@ -205,6 +216,21 @@ impl Http {
             }
             _ => Err(Fault::Refused(format!("answered {status} with no MCP reply; check `url`. {text}"))),
         }
+    }
+
+    /// A bare 404 says so. Some servers say it with a 400, or with an error that could as well be
+    /// the call's own; then a ping tells, since the call must not be sent again if it ran.
+    async fn has_lost_session(&self, status: StatusCode, body: &[u8], slot: Slot, connection: &Connection) -> bool {
+        let may_say_so = |status| matches!(status, StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST);
+        if self.session.get().is_none() || !may_say_so(status) {
+            return false;
+        }
+        let reply = str::from_utf8(body).ok().and_then(Response::from_text);
+        if status == StatusCode::NOT_FOUND && reply.is_none_or(|reply| Slot::parse(reply.id()) != Some(slot)) {
+            return true;
+        }
+        let ping = self.post_request(connection, Request::new("ping", "").render("\"probe\"", ""));
+        ping.timeout(DELIVERY).send().await.is_ok_and(|response| may_say_so(response.status()))
     }
 
     /// That transport opens with an `endpoint` event on a GET.
@@ -268,6 +294,18 @@ impl Http {
     }
 }
 
+/// Sends an answer or a notification. Unlike a call, it does no harm if it arrives twice.
+async fn deliver(request: RequestBuilder, upstream: &str) {
+    for pause in [0, 200, 1000] {
+        sleep(Duration::from_millis(pause)).await;
+        let Some(attempt) = request.try_clone() else { break };
+        if attempt.timeout(DELIVERY).send().await.is_ok_and(|response| !response.status().is_server_error()) {
+            return;
+        }
+    }
+    tracing::warn!(upstream, "an answer or a notification could not be delivered");
+}
+
 fn too_large(limit: usize) -> Fault {
     Fault::Refused(format!("sent a message over the limit of {limit} bytes (limits.max_message)"))
 }
@@ -307,7 +345,8 @@ async fn read_events(
         unparsed.store(0, Ordering::Relaxed);
         position.last_event = event.id.or(position.last_event.take());
         position.retry = event.retry.map(|ms| Duration::from_millis(ms.clamp(50, 30_000))).or(position.retry);
-        match event.data.filter(|data| !data.trim().is_empty()) {
+        let is_message = event.event.is_none_or(|kind| kind.is_empty() || kind == "message");
+        match event.data.filter(|data| is_message && !data.trim().is_empty()) {
             Some(data) if data.len() > limit => return Err(too_large(limit)),
             Some(data) => take(Packet::parse(data.as_bytes()), connection, slot, position).await,
             None => {}

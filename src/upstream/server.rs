@@ -123,6 +123,11 @@ impl Server {
         Job::run(&self.connection, sent, order, attendant)
     }
 
+    /// Whether its own tasks are likely to end with this process or session.
+    pub fn is_private(&self) -> bool {
+        !matches!(&self.connection.wire, Wire::Http(http) if !http.has_session())
+    }
+
     pub fn has_room(&self) -> bool {
         !matches!(&self.connection.wire, Wire::Stdio(outbox) if !outbox.has_room())
     }

@@ -131,6 +131,8 @@ fn tools_are_recorded_and_checked_offline_without_secrets() {
     let changed = check();
     assert_has(&changed.stdout, "+      \"mode\": \"auto\"");
     changed.failed();
+    sandbox.save(&(config("task") + "\n[tools.wrok]\naction = 'deny'"));
+    assert_has(check().failed(), "matches no tool");
     sandbox.save(&(config("task") + &upstream("v", "old")));
     assert_has(check().failed(), "no upstream `v`");
     assert_eq!(sandbox.starts("u").len(), 1);

@@ -200,11 +200,14 @@ fn a_drain_finishes_or_hands_over_and_answers_polls() {
 
 #[test]
 fn a_drain_ends_at_its_timeout() {
-    let sandbox = Sandbox::new("defaults.mode = 'task'\nserver.drain_timeout = '100ms'");
+    let sandbox = Sandbox::new("tools.work.mode = 'task'\nserver.drain_timeout = '100ms'");
     let mut server = sandbox.server();
-    let id = server.client(Kind::Polling, None).start("work", json!({ "gate": "never" }));
-    sandbox.await_calls(1);
+    let mut client = server.client(Kind::Polling, None);
+    let (id, waiting) =
+        (client.start("work", json!({ "gate": "never" })), client.begin("other", json!({ "gate": "never" })));
+    sandbox.await_calls(2);
     server.signal(Signal::TERM);
+    assert_has(client.reply(waiting), "lro was stopped before the call ended");
     assert!(server.process.wait().unwrap().success());
     assert_has(sandbox.task(&id), "lro was stopped before the call ended");
 }
@@ -231,4 +234,18 @@ fn metrics_count_what_happened_under_bounded_labels() {
         assert_has(&metrics, line);
     }
     assert!(!metrics.contains("made"));
+}
+
+#[test]
+fn a_drain_lets_a_task_finish_that_lives_in_its_upstreams_process() {
+    let sandbox = Sandbox::with_config(&("defaults.mode = 'task'".to_string() + &upstream("u", "core-tasks")));
+    let mut server = sandbox.server();
+    let mut client = server.client(Kind::Polling, None);
+    let id = client.start("work", json!({ "gate": "go" }));
+    until("it is followed", || client.look(&id)["progress"].is_object());
+    server.signal(Signal::TERM);
+    sandbox.await_log("draining");
+    sandbox.open("go");
+    assert!(server.process.wait().unwrap().success());
+    assert_eq!(sandbox.task(&id)["status"], "completed");
 }

@@ -57,9 +57,14 @@ fn a_lost_session_is_opened_again_and_a_call_that_may_have_arrived_is_not_resent
             }
             Some("tools/list") => respond(socket, "200 OK", &result(json!({ "tools": [{ "name": "work" }] }))),
             Some("tools/call") if request.header("mcp-session-id") == Some("0") => respond(socket, "404 Not Found", ""),
+            Some("tools/call") if body.contains("own error") => {
+                arrived.fetch_add(10, Ordering::Relaxed);
+                let error = json!({ "id": message["id"], "error": { "code": 1, "message": "no browser session for the-token" } });
+                respond(socket, "400 Bad Request", &error.to_string());
+            }
             Some("tools/call") if arrived.fetch_add(1, Ordering::Relaxed) == 0 => {
                 let event = format!(
-                    ": hello\r\ndata: {}\r\n\r\n",
+                    ": hello\r\nevent: ping\r\ndata: {{\"error\":0}}\r\n\r\ndata: {}\r\n\r\n",
                     result(json!({ "content": [{ "type": "text", "text": "done" }] }))
                 );
                 respond(socket, "200 OK\r\ncontent-type: text/event-stream", &event);
@@ -73,7 +78,8 @@ fn a_lost_session_is_opened_again_and_a_call_that_may_have_arrived_is_not_resent
     let mut host = sandbox.host(Kind::Polling);
     assert_eq!(text(&host.call("work", json!({}))), "done");
     assert_has(host.call("work", json!({})), "may have run");
-    assert_eq!([sessions, calls].map(|count| count.load(Ordering::Relaxed)), [2, 2]);
+    assert_has(host.call("work", json!({ "tag": "own error" })), "no browser session for ***");
+    assert_eq!([sessions, calls].map(|count| count.load(Ordering::Relaxed)), [2, 12]);
 }
 
 #[test]

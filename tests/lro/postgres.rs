@@ -139,7 +139,7 @@ fn a_wrong_url_password_or_schema_is_an_error_at_start() {
     database.sql("UPDATE lro_meta SET version = 99");
     for (url, said) in [
         (database.url(), "upgrade lro"),
-        (database.url().replace(PASSWORD, "s3cret-but-wrong"), "password authentication failed"),
+        (database.url().replace(PASSWORD, "s3cret?but-wrong"), "password authentication failed"),
         (database.url() + "?sslmode=require", "TLS"),
         (database.url() + "?sslmode=maybe", "sslmode must be"),
     ] {
@@ -168,6 +168,7 @@ fn tls_is_checked_as_sslmode_says() {
         ("127.0.0.1", "sslmode=verify-full&sslrootcert=own.pem", false),
         ("localhost", "sslmode=verify-full&sslrootcert=own.pem", true),
         ("localhost", "sslmode=verify-ca&sslrootcert=foreign.pem", false),
+        ("localhost", "sslrootcert=system", false),
     ] {
         let ran = sandbox.run(&[
             "tasks",
@@ -224,4 +225,25 @@ fn two_thousand_tasks_survive_a_kill_a_drain_and_a_restart() {
             tag.starts_with("work") && outcome["error"].as_str().is_some_and(|error| error.contains("may have run"));
         assert!(outcome["result"] == format!("u:{tag}") || was_interrupted, "{tag}: {outcome}");
     }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_refused_call_whose_insert_commits_late_leaves_no_task() {
+    let database = Database::new();
+    let (sandbox, servers) = cluster::<1>(&database, "defaults = { mode = 'task', dedupe = true }");
+    database.sql(
+        "CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+             BEGIN PERFORM pg_sleep(60); EXCEPTION WHEN query_canceled THEN PERFORM pg_sleep(1); END; RETURN NULL;
+         END $$;
+         CREATE TRIGGER stall AFTER INSERT ON lro_tasks FOR EACH ROW WHEN (new.listed) EXECUTE FUNCTION stall()",
+    );
+    let mut client = balanced(&servers, Kind::NewPolling);
+    assert_has(client.call("work", json!({})), "was not started");
+    until("it is void", || {
+        database.sql("SELECT version FROM lro_tasks WHERE NOT listed AND twin_key IS NOT NULL") == "1"
+    });
+    database.sql("DROP TRIGGER stall ON lro_tasks");
+    let id = client.start("work", json!({}));
+    assert_eq!((client.collect(&id)["status"].take(), sandbox.calls().len()), (json!("completed"), 1));
 }

@@ -59,9 +59,14 @@ impl Tools {
         }
         let catalog = Catalog::new(&config, offers.into_iter().map(Some).collect());
         log.flush();
-        output::report(&config.report.with(catalog.problems.clone()));
+        let problems =
+            config.report.with(if self.check.is_some() { catalog.strict_problems() } else { catalog.problems.clone() });
+        output::report(&problems);
         match &self.check {
-            Some(file) => return check(file, &snapshot(&catalog, self.protocol)),
+            Some(file) => {
+                let is_same = check(file, &snapshot(&catalog, self.protocol))? == Exit::Success;
+                return Ok(Exit::success_if(is_same && !catalog.has_idle_guard()));
+            }
             None if self.json => output::json(&snapshot(&catalog, self.protocol))?,
             None => output::line(&table(&catalog))?,
         };

@@ -121,7 +121,7 @@ fn source(server: &Server, out: Outbox, pass: Pass, last: impl Future<Output = L
             }
         }
     };
-    Source { out, last: Some(last.boxed()) }
+    Source { out, last: Some(last.boxed()), is_for_request: true }
 }
 
 /// New era: the request stands alone, and hanging up cancels it.
@@ -184,6 +184,7 @@ async fn find_session(server: &Server, head: &Parts, pass: &Pass) -> Result<Arc<
 /// Old era: the session carries on with a request whose client has hung up.
 fn in_session(server: &Arc<Server>, held: Arc<Held>, packet: Packet, pass: Pass) -> Result<Source, Rejection> {
     let (mut tracked, mut cancelled) = (None, None);
+    let is_for_request = matches!(packet, Packet::Single(Ok(Message::Request(_))));
     match &packet {
         Packet::Single(Ok(Message::Request(request))) => tracked = track(server, request)?,
         Packet::Single(Ok(Message::Notification(notification)))
@@ -199,11 +200,13 @@ fn in_session(server: &Arc<Server>, held: Arc<Held>, packet: Packet, pass: Pass)
     }
     let (out, (deliver, reply), sessions) = (Outbox::default(), oneshot::channel(), server.sessions.clone());
     held.session.accept(packet, &out, move |text| drop((deliver.send(text), tracked)));
-    Ok(source(server, out, pass, async move {
+    let mut source = source(server, out, pass, async move {
         let reply = reply.await.ok();
         sessions.share(&held, cancelled).await;
         reply.map(|reply| (StatusCode::OK, reply))
-    }))
+    });
+    source.is_for_request = is_for_request;
+    Ok(source)
 }
 
 /// Old era: the stream for what belongs to no request. A newer one replaces it.

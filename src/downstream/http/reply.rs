@@ -59,6 +59,8 @@ pub struct Source {
     /// The messages before the last.
     pub out: Outbox,
     pub last: Option<BoxFuture<'static, Last>>,
+    /// A request gets a stream even if it is cancelled, and so has no last message.
+    pub is_for_request: bool,
 }
 
 enum Piece {
@@ -100,6 +102,7 @@ impl Source {
         loop {
             match self.next().await {
                 Piece::Last(Some((status, body))) => return json(status, body),
+                Piece::Last(None) if self.is_for_request => return self.stream(Piece::Last(None)),
                 Piece::Last(None) => return StatusCode::ACCEPTED.into_response(),
                 first if may_stream => return self.stream(first),
                 _ => {}

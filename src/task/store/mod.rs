@@ -79,8 +79,6 @@ pub trait Store: Send + Sync {
     /// Stores the task if the stored version is the one before it.
     async fn replace(&self, task: Arc<Task>) -> Result<bool>;
 
-    async fn remove(&self, id: TaskId) -> Result<()>;
-
     async fn get(&self, id: TaskId) -> Result<Option<Task>>;
 
     /// Tasks without their requests and replies.

@@ -59,8 +59,8 @@ async fn suite(config: StoreConfig) {
     own.sweep(Time::now()).await.unwrap();
     assert!(other.get(first.id).await.unwrap().is_some());
     own.sweep(ended.expires_at().unwrap()).await.unwrap();
-    own.remove(second.id).await.unwrap();
-    assert_eq!(ids(newest(&caller, None)).await, [third.id]);
+    assert_eq!(ids(newest(&caller, None)).await, [third.id, second.id]);
+    assert_eq!(other.get(first.id).await.unwrap(), None);
 
     own.leave().await;
     assert!(!other.is_alive(owner).await.unwrap());

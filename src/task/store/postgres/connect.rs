@@ -5,19 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use deadpool_postgres::{Manager, Pool};
-use rustls::client::WebPkiServerVerifier;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{CertificateError, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use parking_lot::Mutex;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::certificates::{Check, Roots};
 use crate::config::Secrets;
-use crate::protocol::tls::{self, provider};
+use crate::protocol::tls;
 use crate::task::store::{Result, StoreError, newer_format};
 
 const MIGRATIONS: [&str; 1] = [include_str!("001_tasks.sql")];
@@ -25,7 +21,7 @@ const POOL_SIZE: usize = 8;
 /// A database that takes longer than this over one statement counts as down.
 pub const PATIENCE: Duration = Duration::from_secs(5);
 
-type Fallible<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
+pub type Fallible<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
 pub type Values<'a> = &'a [&'a (dyn ToSql + Sync)];
 
@@ -39,6 +35,8 @@ pub enum Sql<'a> {
 pub struct Database {
     pub config: Config,
     pub tls: MakeRustlsConnect,
+    /// Set while the keeper can't reach it, so that no one else waits to learn the same.
+    pub outage: Arc<Mutex<Option<String>>>,
     pool: Pool,
     /// The URL without its password or its options.
     name: Arc<str>,
@@ -46,7 +44,7 @@ pub struct Database {
 
 impl Database {
     pub fn new(url: &str) -> Result<Self> {
-        let (address, _) = url.split_once('?').unwrap_or((url, ""));
+        let (address, _) = split_options(url);
         let host = address.rsplit_once('@').map(|(_, host)| format!("postgres://***@{host}"));
         let mut secrets = Secrets::default();
         secrets.add_password_of(url);
@@ -54,7 +52,7 @@ impl Database {
         let build = || -> Fallible<Self> {
             let (config, tls) = parse(url)?;
             let pool = Pool::builder(Manager::new(config.clone(), tls.clone())).max_size(POOL_SIZE).build()?;
-            Ok(Self { config, tls, pool, name: name.clone() })
+            Ok(Self { config, tls, outage: Arc::default(), pool, name: name.clone() })
         };
         build().map_err(|cause| StoreError(secrets.mask(&describe(&name, &*cause))))
     }
@@ -69,7 +67,10 @@ impl Database {
     }
 
     pub async fn run(&self, sql: Sql<'_>, values: Values<'_>) -> Fallible<Vec<Row>> {
-        let client = tokio::time::timeout(2 * PATIENCE, self.pool.get()).await??;
+        if let Some(cause) = self.outage.lock().clone() {
+            return Err(cause.into());
+        }
+        let client = tokio::time::timeout(PATIENCE, self.pool.get()).await??;
         let query = async {
             match sql {
                 Sql::Fixed(sql) => client.query(&client.prepare_cached(sql).await?, values).await,
@@ -79,6 +80,8 @@ impl Database {
         match tokio::time::timeout(PATIENCE, query).await {
             Ok(rows) => Ok(rows?),
             Err(_) => {
+                let (statement, tls) = (client.cancel_token(), self.tls.clone());
+                tokio::spawn(async move { tokio::time::timeout(PATIENCE, statement.cancel_query(tls)).await });
                 // The next user of this connection would wait behind the statement.
                 drop(deadpool_postgres::Object::take(client));
                 Err("it did not answer in time".into())
@@ -110,29 +113,41 @@ impl Database {
     }
 }
 
-/// The last two causes say what happened; those before them only say where.
 fn describe(name: &str, error: &dyn Error) -> String {
+    format!("can't use the task store {name}: {}", cause_of(error))
+}
+
+/// The last two causes say what happened; those before them only say where.
+pub fn cause_of(error: &dyn Error) -> String {
     let causes: Vec<_> = std::iter::successors(Some(error), |&e| e.source()).map(|e| e.to_string()).collect();
-    let cause = causes[causes.len().saturating_sub(2)..].join(": ");
-    format!("can't use the task store {name}: {}", cause.trim_start_matches("db error: "))
+    causes[causes.len().saturating_sub(2)..].join(": ").trim_start_matches("db error: ").into()
+}
+
+/// A password may have a question mark in it.
+fn split_options(url: &str) -> (&str, &str) {
+    let host = url.find('@').unwrap_or(0);
+    url[host..].find('?').map_or((url, ""), |at| (&url[..host + at], &url[host + at + 1..]))
 }
 
 /// The driver knows neither the `verify-` modes nor `sslrootcert`, so they are taken out first.
 fn parse(url: &str) -> Fallible<(Config, MakeRustlsConnect)> {
-    let (address, options) = url.split_once('?').unwrap_or((url, ""));
+    let (address, options) = split_options(url);
     let option = |name| url::form_urlencoded::parse(options.as_bytes()).find(|(key, _)| key == name);
     let is_ours = |option: &&str| option.starts_with("sslmode=") || option.starts_with("sslrootcert=");
     let others: Vec<_> = options.split('&').filter(|option| !is_ours(option)).collect();
     let mut config: Config = format!("{address}?{}", others.join("&")).parse()?;
 
-    let root_file = option("sslrootcert").map(|(_, file)| file).filter(|file| file != "system");
-    let mode = option("sslmode").map_or("prefer".into(), |(_, mode)| mode);
+    let root = option("sslrootcert").map(|(_, root)| root);
+    let trusts_system = root.as_deref() == Some("system");
+    let mode = option("sslmode").map_or(if trusts_system { "verify-full" } else { "prefer" }.into(), |(_, mode)| mode);
+    let roots = || Roots::load(root.as_deref().filter(|_| !trusts_system));
     let (mode, check) = match &*mode {
+        "verify-full" => (SslMode::Require, Check::IssuerAndName(roots()?)),
+        _ if trusts_system => return Err("sslrootcert=system needs sslmode=verify-full".into()),
         "disable" => (SslMode::Disable, Check::Nothing),
         "allow" | "prefer" => (SslMode::Prefer, Check::Nothing),
-        "require" if root_file.is_none() => (SslMode::Require, Check::Nothing),
-        "require" | "verify-ca" => (SslMode::Require, Check::Issuer(roots(root_file.as_deref())?)),
-        "verify-full" => (SslMode::Require, Check::IssuerAndName(roots(root_file.as_deref())?)),
+        "require" if root.is_none() => (SslMode::Require, Check::Nothing),
+        "require" | "verify-ca" => (SslMode::Require, Check::Issuer(roots()?)),
         _ => return Err("sslmode must be disable, prefer, require, verify-ca or verify-full".into()),
     };
     config.ssl_mode(mode).connect_timeout(PATIENCE);
@@ -141,70 +156,4 @@ fn parse(url: &str) -> Fallible<(Config, MakeRustlsConnect)> {
     }
     let tls = tls::client()?.dangerous().with_custom_certificate_verifier(Arc::new(check)).with_no_client_auth();
     Ok((config, MakeRustlsConnect::new(tls)))
-}
-
-fn roots(file: Option<&str>) -> Fallible<Arc<dyn ServerCertVerifier>> {
-    let Some(file) = file else {
-        return Ok(Arc::new(rustls_platform_verifier::Verifier::new(provider())?));
-    };
-    let mut roots = RootCertStore::empty();
-    for certificate in CertificateDer::pem_file_iter(file).map_err(|cause| format!("{file}: {cause}"))? {
-        roots.add(certificate?)?;
-    }
-    Ok(WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider()).build()?)
-}
-
-/// How much of the server's certificate is checked, as libpq defines each `sslmode`.
-#[derive(Debug)]
-enum Check {
-    Nothing,
-    Issuer(Arc<dyn ServerCertVerifier>),
-    IssuerAndName(Arc<dyn ServerCertVerifier>),
-}
-
-type Verdict<T> = std::result::Result<T, rustls::Error>;
-
-impl ServerCertVerifier for Check {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        chain: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        ocsp: &[u8],
-        now: UnixTime,
-    ) -> Verdict<ServerCertVerified> {
-        let (Self::Issuer(roots) | Self::IssuerAndName(roots)) = self else {
-            return Ok(ServerCertVerified::assertion());
-        };
-        match roots.verify_server_cert(certificate, chain, name, ocsp, now) {
-            Err(rustls::Error::InvalidCertificate(
-                CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
-            )) if matches!(self, Self::Issuer(_)) => Ok(ServerCertVerified::assertion()),
-            verdict => verdict,
-        }
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Verdict<HandshakeSignatureValid> {
-        let algorithms = provider().signature_verification_algorithms;
-        crypto::verify_tls12_signature(message, certificate, signed, &algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Verdict<HandshakeSignatureValid> {
-        let algorithms = provider().signature_verification_algorithms;
-        crypto::verify_tls13_signature(message, certificate, signed, &algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        provider().signature_verification_algorithms.supported_schemes()
-    }
 }

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_postgres::AsyncMessage;
 
 use super::SLOW_POLL;
-use super::connect::{Database, PATIENCE};
+use super::connect::{Database, PATIENCE, cause_of};
 use super::slots::Slots;
 use crate::protocol::json;
 use crate::task::store::{Result, StoreError};
@@ -42,14 +42,13 @@ pub struct Keeper {
 struct State {
     /// `None` for a process that only looks, and so needs no lease.
     presence: Option<String>,
-    outage: Option<StoreError>,
     changes: HashMap<TaskId, i64>,
     next_poll: Instant,
 }
 
 impl Keeper {
     pub fn start(database: Database, process: ProcessId, slots: Arc<Slots>) -> Arc<Self> {
-        let state = State { presence: None, outage: None, changes: HashMap::new(), next_poll: Instant::now() };
+        let state = State { presence: None, changes: HashMap::new(), next_poll: Instant::now() };
         let (departed, changed, news) = (Notify::new(), Notify::new(), broadcast::Sender::new(256));
         let keeper = Arc::new(Self { process, departed, news, database, slots, state: state.into(), changed });
         tokio::spawn(keeper.clone().keep());
@@ -57,7 +56,7 @@ impl Keeper {
     }
 
     pub fn outage(&self) -> Option<StoreError> {
-        self.state.lock().outage.clone()
+        self.database.outage.lock().clone().map(|cause| self.database.error(&StoreError(cause)))
     }
 
     pub async fn announce(&self, presence: &Presence) -> Result<()> {
@@ -89,9 +88,8 @@ impl Keeper {
     async fn keep(self: Arc<Self>) {
         loop {
             let Err(cause) = self.keep_one_connection().await;
-            let error = self.database.error(&*cause);
-            if self.state.lock().outage.replace(error.clone()).is_none() {
-                tracing::error!("{error}");
+            if self.database.outage.lock().replace(cause_of(&*cause)).is_none() {
+                tracing::error!("{}", self.database.error(&*cause));
             }
             sleep(RECONNECT).await;
         }
@@ -113,17 +111,17 @@ impl Keeper {
             if self.outage().is_some() {
                 timeout(PATIENCE, client.execute(GRANT_GRACE, &[])).await??;
             }
-            // Whatever was sent while no one listened is found by a poll.
-            self.state.lock().next_poll = Instant::now();
-            self.changed.notify_one();
             loop {
                 let presence = self.state.lock().presence.clone();
                 if let Some(presence) = presence {
                     let (id, presence) = (self.process.to_string(), presence.as_bytes());
                     timeout(RENEWAL + RENEWAL, client.execute(RENEW, &[&id, &presence])).await??;
                 }
-                if self.state.lock().outage.take().is_some() {
+                if self.database.outage.lock().take().is_some() {
                     tracing::info!("the task store is back");
+                    // Whatever was sent while no one listened is found by a poll.
+                    self.state.lock().next_poll = Instant::now();
+                    self.changed.notify_one();
                 }
                 sleep(RENEWAL).await;
             }

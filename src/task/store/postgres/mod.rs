@@ -1,5 +1,6 @@
 //! The PostgreSQL store, for replicas on any number of machines.
 
+mod certificates;
 mod cluster;
 mod connect;
 mod keeper;
@@ -68,7 +69,7 @@ impl Store for Postgres {
                    (id, caller, listed, owner, version, twin_key, created_at, expires_at, record, request, reply)
                    SELECT $1, $2::text, $3, $4, $5, $6, $7, $8, $9, $10, $11 WHERE lro_has_room($2::text, $12)
                    ON CONFLICT (id) DO UPDATE SET listed = $3, owner = $4, version = $5,
-                   expires_at = $8, record = $9, reply = $11 RETURNING 1";
+                   expires_at = $8, record = $9, reply = $11 WHERE lro_tasks.version <= $5 RETURNING 1";
         let (row, twin_key) = (Row::of(&task), task.twin_key.map(|key| key.to_string()));
         let values: Values = &[
             &row.id,
@@ -99,10 +100,6 @@ impl Store for Postgres {
         let values: Values =
             &[&row.id, &task.listed, &row.owner, &task.version, &row.expires_at, &row.record.as_bytes(), &row.reply];
         Ok(!self.database.query(sql, values).await?.is_empty())
-    }
-
-    async fn remove(&self, id: TaskId) -> Result<()> {
-        self.database.query("DELETE FROM lro_tasks WHERE id = $1", &[&id.to_string()]).await.map(drop)
     }
 
     async fn get(&self, id: TaskId) -> Result<Option<Task>> {

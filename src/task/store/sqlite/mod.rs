@@ -102,11 +102,6 @@ impl Store for Sqlite {
             .await
     }
 
-    async fn remove(&self, id: TaskId) -> Result<()> {
-        let sql = "DELETE FROM tasks WHERE id = ?1";
-        self.database.write(move |connection| Ok(connection.execute(sql, [id.to_string()]).map(drop)?)).await
-    }
-
     async fn get(&self, id: TaskId) -> Result<Option<Task>> {
         self.database
             .read(move |connection| {

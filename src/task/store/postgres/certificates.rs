@@ -1,0 +1,94 @@
+//! Checks the server's certificate as far as `sslmode` asks.
+
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{WebPkiServerVerifier, verify_server_name};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{CertificateError, DigitallySignedStruct, RootCertStore, SignatureScheme, crypto};
+
+use super::connect::Fallible;
+use crate::protocol::tls::provider;
+
+#[derive(Debug)]
+pub struct Roots {
+    verifier: Arc<dyn ServerCertVerifier>,
+    listed: Vec<CertificateDer<'static>>,
+}
+
+impl Roots {
+    /// Those in a file, or else the system's.
+    pub fn load(file: Option<&str>) -> Fallible<Self> {
+        let Some(file) = file else {
+            return Ok(Self {
+                verifier: Arc::new(rustls_platform_verifier::Verifier::new(provider())?),
+                listed: Vec::new(),
+            });
+        };
+        let listed = CertificateDer::pem_file_iter(file).map_err(|cause| format!("{file}: {cause}"))?;
+        let (listed, mut store) = (listed.collect::<Result<Vec<_>, _>>()?, RootCertStore::empty());
+        listed.iter().try_for_each(|certificate| store.add(certificate.clone()))?;
+        Ok(Self { verifier: WebPkiServerVerifier::builder_with_provider(Arc::new(store), provider()).build()?, listed })
+    }
+}
+
+/// How much of the server's certificate is checked, as libpq defines each `sslmode`.
+#[derive(Debug)]
+pub enum Check {
+    Nothing,
+    Issuer(Roots),
+    IssuerAndName(Roots),
+}
+
+type Verdict<T> = std::result::Result<T, rustls::Error>;
+
+impl ServerCertVerifier for Check {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Verdict<ServerCertVerified> {
+        let (Self::Issuer(roots) | Self::IssuerAndName(roots)) = self else {
+            return Ok(ServerCertVerified::assertion());
+        };
+        // A self-signed certificate is its own root, which libpq takes and webpki doesn't.
+        let verdict = match roots.listed.contains(certificate) {
+            true => verify_server_name(&certificate.try_into()?, name).map(|()| ServerCertVerified::assertion()),
+            false => roots.verifier.verify_server_cert(certificate, chain, name, ocsp, now),
+        };
+        match verdict {
+            Err(rustls::Error::InvalidCertificate(
+                CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
+            )) if matches!(self, Self::Issuer(_)) => Ok(ServerCertVerified::assertion()),
+            verdict => verdict,
+        }
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Verdict<HandshakeSignatureValid> {
+        let algorithms = provider().signature_verification_algorithms;
+        crypto::verify_tls12_signature(message, certificate, signed, &algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Verdict<HandshakeSignatureValid> {
+        let algorithms = provider().signature_verification_algorithms;
+        crypto::verify_tls13_signature(message, certificate, signed, &algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        provider().signature_verification_algorithms.supported_schemes()
+    }
+}
