@@ -17,6 +17,10 @@ pub fn for_host(reply: Response, turn: &Turn, wraps: bool) -> Response {
     if reply.wording == Some(era) && !(era == Era::Old && wraps) && !(era == Era::New && is_cacheable) {
         return reply;
     }
+    let has_no_type = |body: &str| memchr::memmem::find(body.as_bytes(), b"resultType").is_none();
+    if era == Era::New && !is_cacheable && reply.body().starts_with("{\"") && has_no_type(reply.body()) {
+        return reply.with_last_member("resultType", "\"complete\"");
+    }
     let result = reply.fields();
     reply.with_body(&match era {
         Era::New if is_cacheable => {

@@ -103,7 +103,7 @@ impl<'a> Object<'a> {
             let mut seen = std::collections::HashSet::new();
             keys().find(|key| !seen.insert(*key))
         };
-        let is_disguised = |key: &&str| !guarded.contains(key) && guarded.contains(&&*fold_case(key));
+        let is_disguised = |key: &&str| matches!(fold_case(key), Cow::Owned(folded) if guarded.contains(&&*folded));
         twice.or_else(|| keys().find(is_disguised))
     }
 

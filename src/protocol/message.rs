@@ -325,6 +325,17 @@ impl Response {
         self.frame.splice(id, self.body())
     }
 
+    /// Adds a member at the end of a body that has others, without reading or copying the body.
+    pub fn with_last_member(mut self, key: &str, value: &str) -> Self {
+        let (member, Frame { text, id, body, .. }) = (format!(",\"{key}\":{value}"), &mut self.frame);
+        Arc::make_mut(text).insert_str(body.end - 1, &member);
+        if id.start > body.start {
+            *id = id.start + member.len()..id.end + member.len();
+        }
+        body.end += member.len();
+        self
+    }
+
     /// Like [`Self::render`], without a copy of the body.
     pub fn into_reply(self, id: &str) -> String {
         if self.frame.id.is_empty() {
@@ -380,6 +391,14 @@ mod tests {
         let text = r#"{"result": {"n":1e400, "s":"\ud800"}, "x":[], "jsonrpc":"2.0", "id": 7}"#;
         let sent = Response::from_text(text).unwrap().render(r#""a""#);
         assert_eq!(sent, text.replace(": 7", r#": "a""#));
+    }
+
+    #[test]
+    fn a_member_is_added_in_place_whichever_side_the_id_is_on() {
+        for text in [r#"{"id":1,"result":{"a":1 }}"#, r#"{"result":{"a":1 },"id":1}"#] {
+            let sent = Response::from_text(text).unwrap().with_last_member("b", "2").into_reply("77");
+            assert_eq!(sent, text.replace("1 }", r#"1 ,"b":2}"#).replace(r#""id":1"#, r#""id":77"#));
+        }
     }
 
     #[test]

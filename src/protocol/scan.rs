@@ -67,6 +67,9 @@ fn colon(bytes: &[u8], at: usize) -> Option<usize> {
 
 /// A loop with a stack of its own, so that no nesting is too deep.
 fn value(bytes: &[u8], mut at: usize) -> Option<usize> {
+    if let Some(inside) = expect(bytes, at, b'"') {
+        return string(bytes, inside);
+    }
     let mut closers = SmallVec::<[u8; 16]>::new();
     let word = |at: usize, word: &[u8]| bytes[at..].starts_with(word).then_some(at + word.len());
     loop {

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::{Request as HttpRequest, State};
+use axum::extract::Request as HttpRequest;
 use axum::http::request::Parts;
-use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::http::{HeaderName, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
 use tokio::sync::oneshot;
@@ -16,27 +16,30 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use super::guard::{self, Pass, text};
 use super::reply::{self, Last, Rejection, Source};
 use super::sessions::Held;
-use super::{Server, mirrored};
+use super::{Arrival, Server, mirrored};
 use crate::downstream::listing::ANNOUNCED;
 use crate::downstream::session::{Session, Transport};
 use crate::downstream::{dispatch, turn};
 use crate::protocol::{Era, Message, Outbox, Packet, Request, Revision, RpcError, code, headers, meta};
 use crate::proxy::{CANCEL_TOOL, CHECK_TOOL};
 
+const SESSION_ID: HeaderName = HeaderName::from_static(headers::SESSION_ID);
+const PROTOCOL_VERSION: HeaderName = HeaderName::from_static(headers::PROTOCOL_VERSION);
+
 type Served = Result<Response, Rejection>;
 
-pub async fn handle(State(server): State<Arc<Server>>, request: HttpRequest) -> Response {
+pub async fn handle(server: Arc<Server>, arrival: Arrival, request: HttpRequest) -> Response {
     let (head, body) = request.into_parts();
     let cors = guard::cors(&server, &head);
     if head.method == Method::OPTIONS && !cors.is_empty() {
         return (StatusCode::NO_CONTENT, cors).into_response();
     }
     let served = async {
-        let pass = guard::admit(&server, &head)?;
+        let pass = guard::admit(&server, arrival, &head)?;
         match head.method {
             Method::POST => post(&server, &head, body, pass).await,
-            Method::GET if head.headers.contains_key(headers::SESSION_ID) => get(&server, &head, pass).await,
-            Method::DELETE if head.headers.contains_key(headers::SESSION_ID) => {
+            Method::GET if head.headers.contains_key(SESSION_ID) => get(&server, &head, pass).await,
+            Method::DELETE if head.headers.contains_key(SESSION_ID) => {
                 let held = find_session(&server, &head, &pass).await?;
                 server.sessions.end(&held).await?;
                 Ok(StatusCode::OK.into_response())
@@ -64,8 +67,8 @@ async fn post(server: &Arc<Server>, head: &Parts, body: Body, pass: Pass) -> Ser
         return Err(Rejection::new(StatusCode::NOT_ACCEPTABLE, "Accept application/json and text/event-stream"));
     }
     let packet = server.bodies.read(body, server.service.proxy.max_message()).await?;
-    let has_session = head.headers.contains_key(headers::SESSION_ID);
-    let named = text(&head.headers, headers::PROTOCOL_VERSION).map(str::parse::<Revision>);
+    let has_session = head.headers.contains_key(SESSION_ID);
+    let named = text(&head.headers, PROTOCOL_VERSION).map(str::parse::<Revision>);
     let names_new_era = matches!(named, Some(Ok(Revision::NEWEST))) || (!has_session && matches!(named, Some(Err(_))));
     let source = match packet {
         Packet::Single(Err(malformed)) if !malformed.is_response => return Err(Rejection::malformed(&malformed)),
@@ -90,6 +93,7 @@ fn is_new_era(request: &Request, names_new_era: bool, has_session: bool) -> bool
     let version =
         || request.params().object("_meta").string(meta::PROTOCOL_VERSION).map(|name| name.parse().map(Revision::era));
     match request.method() {
+        _ if !request.raw_params().contains("protocolVersion") => names_new_era && request.method() != "initialize",
         "initialize" => version().is_some(),
         _ => names_new_era || version().is_some_and(|era| !has_session || era != Ok(Era::Old)),
     }
@@ -97,11 +101,11 @@ fn is_new_era(request: &Request, names_new_era: bool, has_session: bool) -> bool
 
 /// Counts a tool call for the drain, or turns it away during one, so that another replica gets it.
 fn track(server: &Server, request: &Request) -> Result<Option<TaskTrackerToken>, Rejection> {
-    let params = request.params();
-    if request.method() != "tools/call" || matches!(params.string("name").as_deref(), Some(CHECK_TOOL | CANCEL_TOOL)) {
+    let is_own = |tool| request.raw_params().contains(tool) && request.params().string("name").as_deref() == Some(tool);
+    if request.method() != "tools/call" || is_own(CHECK_TOOL) || is_own(CANCEL_TOOL) {
         return Ok(None);
     }
-    if server.service.proxy.is_closing() && !params.has("requestState") {
+    if server.service.proxy.is_closing() && !request.params().has("requestState") {
         let error = RpcError::internal("The call was not started, because this server is shutting down. Try again");
         return Err(Rejection::of(StatusCode::SERVICE_UNAVAILABLE, error, request.id()));
     }
@@ -158,9 +162,7 @@ async fn initialize(server: &Server, request: Request, pass: Pass) -> Served {
     let mut response = reply::json(StatusCode::OK, answer.render(request.id()));
     if !answer.is_error() {
         let id = server.sessions.open(session).await?;
-        response.headers_mut().extend(
-            HeaderValue::try_from(id).ok().map(|id| (header::HeaderName::from_static(headers::SESSION_ID), id)),
-        );
+        response.headers_mut().extend(HeaderValue::try_from(id).ok().map(|id| (SESSION_ID, id)));
     }
     Ok(response)
 }
@@ -172,10 +174,8 @@ async fn find_session(server: &Server, head: &Parts, pass: &Pass) -> Result<Arc<
             "Send `initialize` first, and then its `Mcp-Session-Id` with each request",
         )
     };
-    let id = text(&head.headers, headers::SESSION_ID).ok_or_else(missing)?;
-    if let Some(named) =
-        text(&head.headers, headers::PROTOCOL_VERSION).filter(|named| named.parse::<Revision>().is_err())
-    {
+    let id = text(&head.headers, SESSION_ID).ok_or_else(missing)?;
+    if let Some(named) = text(&head.headers, PROTOCOL_VERSION).filter(|named| named.parse::<Revision>().is_err()) {
         return Err(Rejection::of(StatusCode::BAD_REQUEST, RpcError::unsupported_version(named), "null"));
     }
     server.sessions.find(id, &pass.caller).await

@@ -22,9 +22,9 @@ pub struct Pass {
     token: Option<Token>,
 }
 
-pub fn admit(server: &Server, request: &Parts) -> Result<Pass, Rejection> {
+pub fn admit(server: &Server, arrival: Arrival, request: &Parts) -> Result<Pass, Rejection> {
     let config = &server.service.proxy.config().server;
-    check_site(server, config, request)?;
+    check_site(server, config, arrival, request)?;
     if !config.needs_token && !config.exposes(server.bound.ip()) {
         return Ok(Pass { caller: Caller::Anonymous, token: None });
     }
@@ -51,10 +51,14 @@ fn address(host: &str) -> Option<IpAddr> {
 }
 
 /// Keeps a web page from reaching this server through its visitor's browser.
-fn check_site(server: &Server, config: &ServerConfig, request: &Parts) -> Result<(), Rejection> {
+fn check_site(
+    server: &Server,
+    config: &ServerConfig,
+    Arrival(arrival): Arrival,
+    request: &Parts,
+) -> Result<(), Rejection> {
     let named = text(&request.headers, header::HOST).unwrap_or_default();
     let is_own = |host: &str| {
-        let arrival = request.extensions.get::<Arrival>().and_then(|arrival| arrival.0);
         let listens_as = server.listen.rsplit_once(':').is_some_and(|(name, _)| name.eq_ignore_ascii_case(host));
         is_loopback(host) || listens_as || arrival.is_some_and(|at| Some(at.ip().to_canonical()) == address(host))
     };

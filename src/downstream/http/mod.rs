@@ -11,12 +11,14 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
+use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use axum::routing::{any, get};
+use axum::routing::get;
+use axum::{Extension, Router};
+use futures_util::FutureExt;
 use hyper::server::conn::http1;
 use hyper::service::Service as _;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -65,8 +67,6 @@ pub async fn serve(
         (listener.local_addr()?, sessions::Sessions::start(service), Default::default());
     let server = Arc::new(Server { service: service.clone(), listen, bound, sessions, bodies, calls });
     let router = Router::new()
-        .route("/mcp", any(endpoint::handle))
-        .route("/mcp/", any(endpoint::handle))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(readiness))
         .route("/metrics", get(metrics))
@@ -77,7 +77,9 @@ pub async fn serve(
     let accept = async {
         loop {
             match listener.accept().await {
-                Ok((socket, _)) if connections.count() < MAX_CONNECTIONS => converse(socket, &router, &connections),
+                Ok((socket, _)) if connections.count() < MAX_CONNECTIONS => {
+                    converse(socket, &server, &router, &connections)
+                }
                 Ok(_) => {}
                 // Most likely out of descriptors, which only time can mend.
                 Err(_) => sleep(Duration::from_millis(50)).await,
@@ -113,12 +115,20 @@ async fn drain(server: &Server, stop: impl Future<Output = ()>) {
     }
 }
 
-fn converse(socket: TcpStream, router: &Router, connections: &GracefulShutdown) {
+fn converse(socket: TcpStream, server: &Arc<Server>, router: &Router, connections: &GracefulShutdown) {
     let _ = socket.set_nodelay(true);
     let (arrival, router) = (Arrival(socket.local_addr().ok()), TowerToHyperService::new(router.clone()));
-    let service = hyper::service::service_fn(move |mut request: hyper::Request<_>| {
-        request.extensions_mut().insert(arrival);
-        router.call(request)
+    let server = server.clone();
+    let service = hyper::service::service_fn(move |request: hyper::Request<_>| {
+        let mut request = request.map(Body::new);
+        match request.uri().path() {
+            // Past the router, which every call would pay for.
+            "/mcp" | "/mcp/" => endpoint::handle(server.clone(), arrival, request).map(Ok).boxed(),
+            _ => {
+                request.extensions_mut().insert(arrival);
+                router.call(request).boxed()
+            }
+        }
     });
     let mut socket = TimeoutStream::new(socket);
     socket.set_write_timeout(Some(STALL));
@@ -144,8 +154,12 @@ async fn readiness(State(server): State<Arc<Server>>) -> (StatusCode, String) {
     (StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {obstacle}\n{notes}"))
 }
 
-async fn metrics(State(server): State<Arc<Server>>, request: Request) -> Response {
+async fn metrics(
+    State(server): State<Arc<Server>>,
+    Extension(arrival): Extension<Arrival>,
+    request: Request,
+) -> Response {
     let (proxy, (head, _)) = (&server.service.proxy, request.into_parts());
     let format = [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")];
-    guard::admit(&server, &head).map(|_| (format, proxy.count().render(proxy))).into_response()
+    guard::admit(&server, arrival, &head).map(|_| (format, proxy.count().render(proxy))).into_response()
 }
