@@ -163,5 +163,6 @@ fn two_hundred_reloads_under_load_lose_repeat_and_mix_nothing() {
     made.sort();
     assert_eq!(arrived, made);
     assert!(configs_seen.len() > 20 && configs_seen.iter().all(|number| number % 7 != 0));
+    until("the last one has started", || sandbox.starts("u").len() > 20);
     assert_eq!(sandbox.starts("u").len(), 21, "only a changed launch restarts it");
 }
