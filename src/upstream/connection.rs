@@ -61,6 +61,8 @@ pub(super) struct Line {
     /// `None` for `lro`'s own requests.
     pub party: Option<Party>,
     pub remote_task: Option<String>,
+    /// It is a tool call, which is likelier to be what a question is about than a list is.
+    pub is_tool_call: bool,
 }
 
 impl Line {
@@ -241,12 +243,25 @@ impl Connection {
             None => has_host && self.ask_host(&request),
         };
         if !taken {
-            let refusal = RpcError::internal(
-                "lro can't tell which client this request is for: the server is running no call, \
-                 or the calls of several callers. Try again when the others have ended",
-            );
-            self.tell(Response::from(refusal).render(request.id()));
+            self.refuse(&request);
         }
+    }
+
+    /// For a question whose call ended before it read it. It may be for another of that party's.
+    pub(super) fn pass_on(self: &Arc<Self>, question: Request, party: Option<Party>) {
+        let is_heir = |line: &Line| line.party == party && line.is_tool_call;
+        let heir = self.lines.lock().open.iter().find(|(_, line)| is_heir(line)).map(|(key, _)| *key);
+        if !heir.is_some_and(|line| self.deliver(line, Event::Question(question.clone()))) {
+            self.refuse(&question);
+        }
+    }
+
+    fn refuse(self: &Arc<Self>, request: &Request) {
+        let refusal = RpcError::internal(
+            "lro can't tell which client this request is for: the server is running no call, \
+                 or the calls of several callers. Try again when the others have ended",
+        );
+        self.tell(Response::from(refusal).render(request.id()));
     }
 
     fn ask_host(self: &Arc<Self>, request: &Request) -> bool {
@@ -278,7 +293,8 @@ impl Connection {
         if let Some(stream) = stream {
             return lines.open.get(&stream)?.party.map(|_| stream);
         }
+        let likeliest = calls.clone().find(|(_, line)| line.is_tool_call);
         let (oldest, first) = calls.next()?;
-        calls.all(|(_, other)| guess && other.party == first.party).then_some(*oldest)
+        calls.all(|(_, other)| guess && other.party == first.party).then(|| likeliest.map_or(*oldest, |(key, _)| *key))
     }
 }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use tokio::task::AbortHandle;
 
 use super::connection::{Connection, Line, Wire};
-use super::{Fate, Loss, Party};
+use super::{Fate, Loss, Order};
 use crate::protocol::json::{self, Edit, Object};
 use crate::protocol::{Era, IMPLEMENTATION, Notification, Profile, Request, Response, Revision, headers, meta};
 
@@ -73,11 +73,14 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    pub fn open(connection: &Arc<Connection>, party: Option<Party>) -> Self {
+    /// `order` is `None` for `lro`'s own requests.
+    pub fn open(connection: &Arc<Connection>, order: Option<&Order>) -> Self {
+        let party = order.map(|order| order.party);
+        let is_tool_call = order.is_some_and(|order| order.request.method() == "tools/call");
         let mut lines = connection.lines.lock();
         lines.issued += 1;
         let line = lines.issued;
-        lines.open.insert(line, Line { party, ..Line::default() });
+        lines.open.insert(line, Line { party, is_tool_call, ..Line::default() });
         Self { connection: connection.clone(), line, turns: 0, unanswered: SmallVec::new() }
     }
 
@@ -224,10 +227,12 @@ impl Drop for Exchange {
             }
             carrier.inspect(AbortHandle::abort);
         }
-        // A reply that crossed the cancel may have started a task that no one will follow.
         for event in line.events {
-            if let Event::Reply(_, response) = event {
-                super::native::cancel_if_task(&self.connection, &response);
+            match event {
+                // A reply that crossed the cancel may have started a task that no one will follow.
+                Event::Reply(_, response) => super::native::cancel_if_task(&self.connection, &response),
+                Event::Question(question) => self.connection.pass_on(question, line.party),
+                _ => {}
             }
         }
     }

@@ -113,7 +113,7 @@ impl<'a> Job<'a> {
         attendant: &'a dyn Attendant,
     ) -> Result<Response, Loss> {
         let is_sent = sent.is_some();
-        let exchange = sent.map_or_else(|| Exchange::open(connection, Some(order.party)), |sent| sent.exchange);
+        let exchange = sent.map_or_else(|| Exchange::open(connection, Some(order)), |sent| sent.exchange);
         let mut job = Self { exchange, order, attendant, open: Vec::new(), is_sent };
         let ended = match (order.remote_task, job.exchange.era()) {
             (Some(id), _) => Box::pin(job.follow_task(id.into())).await,

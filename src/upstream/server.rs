@@ -107,7 +107,7 @@ impl Server {
         if order.needs_core_task(&self.connection) {
             return None;
         }
-        let mut exchange = Exchange::open(&self.connection, Some(order.party));
+        let mut exchange = Exchange::open(&self.connection, Some(order));
         order.send(&mut exchange, &[]);
         Some(Sent { exchange, server: self })
     }

@@ -238,3 +238,25 @@ fn the_era_is_the_hosts_own_unless_pinned_or_not_spoken() {
         assert_eq!(spoken, expected, "{kind:?} with {era} {keys}");
     }
 }
+
+#[test]
+fn a_question_finds_its_tool_call_among_the_callers_other_requests() {
+    let sandbox = Sandbox::new("");
+    let mut host = sandbox.host(Kind::NewPolling);
+    host.send("vendor/silence", json!({}));
+    assert_has(host.call("work", json!({ "ask": "elicitation/create" })), "accept");
+
+    // Here the oldest call ends just as the next one asks. Whatever it is told, it is told something.
+    for _ in 0..50 {
+        let calls = [json!({}), json!({ "ask": "elicitation/create" })].map(|arguments| host.begin("work", arguments));
+        for (call, arguments) in calls.into_iter().zip([json!({}), json!({ "ask": "elicitation/create" })]) {
+            let mut result = host.reply(call)["result"].take();
+            while result["resultType"] == "input_required" {
+                let (responses, state) = (Host::responses(&result), &result["requestState"]);
+                let again = json!({ "name": "work", "arguments": arguments, "inputResponses": responses, "requestState": state });
+                result = host.result("tools/call", again);
+            }
+            assert_has(result, "u:");
+        }
+    }
+}

@@ -59,7 +59,7 @@ fn a_result_is_held_while_writes_fail_and_stored_when_they_work_again() {
 #[test]
 fn the_store_is_private() {
     let sandbox = Sandbox::new("");
-    sandbox.run(&["call", "work", "--detach"]).ok();
+    sandbox.run(&["call", "work", "gate=never", "--detach"]).ok();
     let mode = |name| sandbox.path(name).metadata().unwrap().permissions().mode() & 0o777;
     assert_eq!(["lro", "lro/tasks.db", "lro/tasks.db-wal"].map(mode), [0o700, 0o600, 0o600]);
 }

@@ -163,6 +163,7 @@ impl Fixture {
                 self.state().cancelled.insert(task.into());
                 json!({})
             }
+            "vendor/silence" => return None,
             "vendor/echo" => params.clone(),
             _ => return Some(Err(error(-32601, "No such method"))),
         }))
