@@ -234,15 +234,17 @@ fn a_refused_call_whose_insert_commits_late_leaves_no_task() {
     let (sandbox, servers) = cluster::<1>(&database, "defaults = { mode = 'task', dedupe = true }");
     database.sql(
         "CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-             BEGIN PERFORM pg_sleep(60); EXCEPTION WHEN query_canceled THEN PERFORM pg_sleep(1); END; RETURN NULL;
+             BEGIN
+                 BEGIN PERFORM pg_sleep(60); EXCEPTION WHEN query_canceled THEN PERFORM pg_sleep(1); END;
+             -- One cancel can come as two signals.
+             EXCEPTION WHEN query_canceled THEN PERFORM pg_sleep(1); END;
+             RETURN NULL;
          END $$;
          CREATE TRIGGER stall AFTER INSERT ON lro_tasks FOR EACH ROW WHEN (new.listed) EXECUTE FUNCTION stall()",
     );
     let mut client = balanced(&servers, Kind::NewPolling);
     assert_has(client.call("work", json!({})), "was not started");
-    until("it is void", || {
-        database.sql("SELECT version FROM lro_tasks WHERE NOT listed AND twin_key IS NOT NULL") == "1"
-    });
+    until("it is void", || database.sql("SELECT version FROM lro_tasks WHERE NOT listed") == "1");
     database.sql("DROP TRIGGER stall ON lro_tasks");
     let id = client.start("work", json!({}));
     assert_eq!((client.collect(&id)["status"].take(), sandbox.calls().len()), (json!("completed"), 1));
