@@ -243,12 +243,15 @@ impl<'a> Reader<'a> {
     }
 }
 
+pub fn is_variable_name(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}
+
 /// The name and default of `NAME:-default}`, and what follows it.
 fn split_reference(text: &str) -> Option<(&str, Option<&str>, &str)> {
     let (inner, after) = text.split_once('}')?;
     let (name, default) = inner.split_once(":-").map_or((inner, None), |(n, d)| (n, Some(d)));
-    let is_name = !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
-    (is_name && !default.is_some_and(|d| d.contains("${"))).then_some((name, default, after))
+    (is_variable_name(name) && !default.is_some_and(|d| d.contains("${"))).then_some((name, default, after))
 }
 
 fn advise_on_unknown(field: Field, known: &[Key]) -> String {

@@ -20,6 +20,7 @@ use std::time::Duration;
 
 pub use arguments::ArgumentSchema;
 pub use diagnostic::{Diagnostic, Report, Severity, nearest};
+pub use field::is_variable_name;
 pub use keys::json_schema;
 pub use original::host_servers;
 use reqwest::header::HeaderMap;

@@ -62,7 +62,7 @@ impl Proxy {
             }
             let charge = self.charge(route, &call.caller).await?;
             let mut task = Task { twin_key, ..self.new_task(route, call) };
-            if self.can_send_now(routed) {
+            if self.ready_server(routed).is_some() {
                 (task.phase, task.attempts) = (Phase::Sent, 1);
             }
             let entry = self.board.begin(task);

@@ -12,7 +12,7 @@ use super::metrics::Timing;
 use super::{Call, Handoff, Proxy, Routed};
 use crate::config::Action;
 use crate::task::Outcome;
-use crate::upstream::{Order, Sent};
+use crate::upstream::{Order, Sent, Server};
 
 /// The longest that a call goes without timers of its own.
 const PERIOD: Duration = Duration::from_millis(50);
@@ -46,27 +46,29 @@ impl Pulse {
 }
 
 impl Proxy {
-    /// Whether a call would have to wait for nothing, and its rules are still those in force.
-    pub(super) fn can_send_now(&self, Routed { route, upstream }: &Routed) -> bool {
+    /// The server, if a call would have to wait for nothing and its rules are still those in force.
+    pub(super) fn ready_server(&self, Routed { route, upstream }: &Routed) -> Option<Arc<Server>> {
         let is_held = route.has_queue() || route.rules.action == Action::Approve;
-        !is_held
-            && route.is_from(&self.context.config.load())
-            && upstream.server().is_some_and(|server| server.has_room())
+        if is_held || !route.is_from(&self.context.config.load()) {
+            return None;
+        }
+        upstream.server().filter(|server| server.has_room())
     }
 
     /// Sends an admitted call, unless it may have to wait for anything or has a deadline too near.
     pub(super) fn head_start(&self, routed: &Routed, call: &Call, handoff: Handoff) -> Option<HeadStart> {
-        let Routed { route, upstream } = routed;
+        let route = &routed.route;
         let is_hurried = matches!(handoff, Handoff::After(threshold) if threshold < PERIOD)
             || route.rules.timeout.is_some_and(|timeout| timeout < PERIOD);
-        if is_hurried || !self.can_send_now(routed) {
+        if is_hurried {
             return None;
         }
+        let server = self.ready_server(routed)?;
         let (request, profile) = (&*route.address(&call.request), &call.profile);
         let wants_progress = route.wants_progress(call.wants_progress);
         let order =
             Order { request, profile, party: call.party, wants_progress, prefers_task: false, remote_task: None };
-        let (sent, at) = (upstream.server()?.send_ahead(&order)?, Instant::now());
+        let (sent, at) = (server.send_ahead(&order)?, Instant::now());
         Some(HeadStart { sent, at, timing: self.metrics().map(|metrics| metrics.time(&route.target.upstream, at)) })
     }
 

@@ -165,7 +165,7 @@ impl Run {
 
     /// Waits for all that must come before sending. `None` if it must all be waited for again.
     async fn prepare(&self, attempts: &mut Attempts) -> Result<Option<Arc<Server>>, Failure> {
-        if attempts.is_presumed && !self.proxy.can_send_now(&self.routed) {
+        if attempts.is_presumed && self.proxy.ready_server(&self.routed).is_none() {
             attempts.is_presumed = false;
             self.record(Report::Unsent { attempt: 1 }).await;
         }

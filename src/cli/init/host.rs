@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::{key, quoted};
+use crate::config::is_variable_name;
 
 /// The table, or why there can be none. `workspace` is the host's `${workspaceFolder}`.
 pub fn upstream(name: &str, server: &Value, workspace: &str) -> Result<String, &'static str> {
@@ -77,8 +78,8 @@ fn text(value: &Value, workspace: &str) -> String {
             _ if inner == "userHome" => "HOME".into(),
             _ => inner.to_string(),
         };
-        let name = variable.split(":-").next().filter(|name| !name.is_empty())?;
-        name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_').then(|| format!("${{{variable}}}{after}"))
+        let name = variable.split(":-").next()?;
+        is_variable_name(name).then(|| format!("${{{variable}}}{after}"))
     };
     quoted(&pieces.fold(start, |all, piece| all + &reference(piece).unwrap_or_else(|| format!("$${{{piece}"))))
 }
