@@ -52,9 +52,10 @@ struct Pipe<End> {
 
 impl<End: AsFd> Pipe<End> {
     /// A wider pipe carries a large message in fewer system calls. A user has only so much pipe
-    /// memory, so it is widened only once such a message has come.
-    fn widen_for(&mut self, length: usize) {
-        if length >= NARROW && !self.is_wide {
+    /// memory, so it is widened only once such a message has come. A flood of small ones must not
+    /// widen it, as a reply would then wait behind more of them.
+    fn widen_for(&mut self, bytes: &[u8]) {
+        if !self.is_wide && bytes.get(..NARROW).is_some_and(|start| !start.contains(&b'\n')) {
             self.is_wide = true;
             #[cfg(target_os = "linux")]
             let _ = rustix::pipe::fcntl_setpipe_size(&self.end, 16 * NARROW);
@@ -76,7 +77,7 @@ impl AsyncRead for Pipe<Receiver> {
             });
             match (read, outcome) {
                 (Some(length), _) => {
-                    self.widen_for(length);
+                    self.widen_for(&buffer.filled()[buffer.filled().len() - length..]);
                     return Poll::Ready(Ok(()));
                 }
                 (None, Err(cause)) if cause.kind() == io::ErrorKind::WouldBlock => {}
@@ -88,7 +89,7 @@ impl AsyncRead for Pipe<Receiver> {
 
 impl AsyncWrite for Pipe<Sender> {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.widen_for(bytes.len());
+        self.widen_for(bytes);
         Pin::new(&mut self.end).poll_write(context, bytes)
     }
 
