@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
-use tokio::time::timeout;
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::announcer::{Announcer, Standing};
@@ -22,6 +23,8 @@ use crate::upstream::transport::SystemConnector;
 
 /// How long a process that was told to exit waits for its last writes, and then for its last notices.
 const LAST_WRITES: Duration = Duration::from_secs(3);
+/// Enough for the handshake with a quick server.
+const CHORE_DELAY: Duration = Duration::from_millis(5);
 
 pub struct App {
     pub proxy: Arc<Proxy>,
@@ -83,8 +86,8 @@ impl App {
                 Err(error) => standing.reload_error = Some(log.mask(&error)),
             });
         };
-        tokio::spawn(Reloader::new(source.clone(), reading, needs, proxy.clone(), Box::new(tell)).run(reload.clone()));
-        tokio::spawn(task::sweep_forever(tasks));
+        spawn_chore(Reloader::new(source.clone(), reading, needs, proxy.clone(), Box::new(tell)).run(reload.clone()));
+        spawn_chore(task::sweep_forever(tasks));
         Ok(Self {
             notifier: Notifier::start(&proxy),
             proxy,
@@ -92,7 +95,7 @@ impl App {
             sign_ins,
             standing,
             reload,
-            announcer: AbortOnDropHandle::new(tokio::spawn(announcer.run())),
+            announcer: AbortOnDropHandle::new(spawn_chore(announcer.run())),
         })
     }
 
@@ -136,4 +139,12 @@ impl App {
             tokio::join!(self.proxy.tasks.store().liveness.leave(), timeout(LAST_WRITES, self.proxy.upstreams.stop()));
         self.sign_ins.finish().await;
     }
+}
+
+/// For background work that no first request waits for. It begins a moment late, so that it doesn't slow those.
+pub(super) fn spawn_chore(chore: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
+    tokio::spawn(async {
+        sleep(CHORE_DELAY).await;
+        chore.await;
+    })
 }

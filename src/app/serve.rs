@@ -6,6 +6,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use super::running::spawn_chore;
 use super::{App, Error, FailedStart, Process, Result, block_on, local_caller};
 use crate::admin::page;
 use crate::config::{Config, FirstLoad, Source, base_of};
@@ -33,7 +34,7 @@ async fn live_on_stdio(source: &Source, first: FirstLoad, process: &mut Process)
     let proxy = &app.proxy;
     let caller = local_caller(source);
     let own = caller.clone();
-    tokio::spawn(take_over_forever(proxy.clone(), move |caller| *caller == own));
+    spawn_chore(take_over_forever(proxy.clone(), move |caller| *caller == own));
 
     let life = async {
         let front_gone = async {
@@ -69,7 +70,7 @@ pub async fn serve_http(source: &Source, first: FirstLoad, listen: String, proce
     let url = format!("http://{}/mcp", listener.local_addr()?);
     let app = App::start(source, first, Serving::Http(url.clone()), &process.log).await?;
     check_command(source, &app).await?;
-    tokio::spawn(take_over_forever(app.proxy.clone(), |caller| !matches!(caller, Caller::Local(_))));
+    spawn_chore(take_over_forever(app.proxy.clone(), |caller| !matches!(caller, Caller::Local(_))));
     tracing::info!("listening on {url}");
     if app.proxy.config().server.needs_token {
         tracing::info!("the page is at {}", page::address(base_of(&url)));
