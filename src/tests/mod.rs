@@ -4,6 +4,7 @@
 mod apps;
 mod callers;
 mod checks;
+mod floods;
 mod hand_over;
 mod http_server;
 mod long_results;

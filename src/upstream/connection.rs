@@ -15,6 +15,7 @@ use super::held_questions::{HeldQuestions, is_for_roots};
 use super::instance_key::InstanceKey;
 use super::offer::{Greeting, ToolFacts};
 use super::own_client::OwnClient;
+use super::pace::Pace;
 use super::pending::{Incoming, Pending, PendingTable, Recipient};
 use super::transport::{Medium, Transport};
 use super::wire_id::{ExchangeId, WireId};
@@ -53,6 +54,7 @@ pub struct Connection {
     pub undelivered: Gauge,
     /// In bytes.
     pub stderr_read: AtomicU64,
+    pub pace: Pace,
     /// Cancelled when `lro` is done with it.
     pub stop: CancellationToken,
     /// Never held while a row or a sink is called, since those may come back to this connection.
@@ -85,6 +87,7 @@ impl Connection {
             held_questions: HeldQuestions::default(),
             undelivered: Gauge::default(),
             stderr_read: AtomicU64::new(0),
+            pace: Pace::default(),
             stop,
             pending: Mutex::default(),
             close_cause: OnceLock::new(),
@@ -252,6 +255,7 @@ impl Connection {
 
     /// Waits until what the process wrote to stderr before now has been read, which a reply on stdout may overtake.
     pub async fn catch_up_on_stderr(&self) {
+        self.pace.hurry();
         let first = self.stderr_read.load(Ordering::Relaxed);
         let mut seen = first;
         while self.transport.medium() == Medium::Pipes && seen - first < STDERR_ON_ITS_WAY {

@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 
 use super::instance_key::InstanceKey;
+use super::pace::CallCount;
 use super::transport::Connector;
 use crate::config::{Config, Start, UpstreamConfig};
 use crate::protocol::{Capabilities, Era, Level, Notification, Profile, Request, Response, Revision};
@@ -29,6 +30,7 @@ pub struct UpstreamContext {
     pub log_level: Mutex<Option<Level>>,
     /// The processes and sessions that are still open, which an exit waits for.
     pub running: TaskTracker,
+    pub(super) calls: CallCount,
 }
 
 /// What a process has its upstreams for.
@@ -85,6 +87,7 @@ impl UpstreamContext {
             introduction: watch::Sender::new(None),
             log_level: Mutex::default(),
             running: TaskTracker::new(),
+            calls: CallCount::default(),
         })
     }
 

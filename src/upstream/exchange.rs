@@ -31,6 +31,7 @@ impl Exchange {
 
     /// For a host's call.
     pub fn open_call(connection: &Arc<Connection>, origin: CallOrigin, recipient: Recipient) -> Self {
+        connection.pace.note_call(&connection.context.calls);
         Self::with(connection, Pending { origin: Some(origin), recipient, ..Pending::default() })
     }
 

@@ -25,6 +25,7 @@ mod outgoing;
 mod output_schema;
 mod own_client;
 mod own_instances;
+mod pace;
 mod party;
 mod pending;
 mod pool;

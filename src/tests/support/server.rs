@@ -70,6 +70,12 @@ impl FakeServer {
         self.peer.send(json!({ "jsonrpc": "2.0", "method": "notifications/message", "params": params }));
     }
 
+    /// Returns once the proxy has read all that was sent before.
+    pub async fn ping(&mut self) {
+        self.peer.send(json!({ "jsonrpc": "2.0", "id": "ping", "method": "ping" }));
+        assert_eq!(self.peer.next().await["id"], "ping");
+    }
+
     pub fn ask(&self) {
         let params = json!({ "message": "Go on?", "requestedSchema": { "type": "object", "properties": {} } });
         self.peer.send(json!({ "jsonrpc": "2.0", "id": "question", "method": "elicitation/create", "params": params }));

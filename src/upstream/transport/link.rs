@@ -105,7 +105,10 @@ pub trait Inbox: Send + Sync {
     /// Waits while too much of what the server has sent, or has caused, is still in memory.
     fn room(&self) -> BoxFuture<'_, ()>;
 
-    /// The server is gone, so what is left to read is little, and [`Self::room`] waits no more.
+    /// Counts a notification or a line of stderr. If they are a flood that slows other calls, it gives a wait.
+    fn rest(&self) -> Option<BoxFuture<'_, ()>>;
+
+    /// The server is gone, so what is left to read is little, and its readers wait no more.
     fn expect_end(&self);
 
     /// All that came in one piece has been taken.
@@ -147,7 +150,7 @@ pub trait Inbox: Send + Sync {
 pub async fn pass_in_order(inbox: &dyn Inbox, message: Result<Message, Malformed>, stream: Option<WireId>) {
     let takes_room = match &message {
         Ok(Message::Notification(_)) => {
-            tokio::task::yield_now().await;
+            make_way(inbox).await;
             false
         }
         // Nothing follows the reply on a request's own stream.
@@ -158,4 +161,12 @@ pub async fn pass_in_order(inbox: &dyn Inbox, message: Result<Message, Malformed
     if takes_room {
         inbox.room().await;
     }
+}
+
+/// For each notification and each line of stderr, so that a flood of them holds no call up.
+pub async fn make_way(inbox: &dyn Inbox) {
+    if let Some(rest) = inbox.rest() {
+        rest.await;
+    }
+    tokio::task::yield_now().await;
 }
