@@ -41,7 +41,8 @@ impl App {
         let FirstLoad { config, reading } = first;
         log.hide(&config.secrets);
         require_upstream(&config)?;
-        if !matches!(role, Serving::Http(_)) {
+        let is_on_http = matches!(role, Serving::Http(_));
+        if !is_on_http {
             log.keep_beside(&config.store);
         }
         log.keep_audit_beside(&config.store);
@@ -88,6 +89,8 @@ impl App {
         };
         spawn_chore(Reloader::new(source.clone(), reading, needs, proxy.clone(), Box::new(tell)).run(reload.clone()));
         spawn_chore(task::sweep_forever(tasks));
+        // A script may ask for the status as soon as a server says that it listens.
+        let announcer = if is_on_http { tokio::spawn(announcer.run()) } else { spawn_chore(announcer.run()) };
         Ok(Self {
             notifier: Notifier::start(&proxy),
             proxy,
@@ -95,7 +98,7 @@ impl App {
             sign_ins,
             standing,
             reload,
-            announcer: AbortOnDropHandle::new(spawn_chore(announcer.run())),
+            announcer: AbortOnDropHandle::new(announcer),
         })
     }
 
