@@ -255,10 +255,10 @@ impl Connection {
 
     /// Waits until what the process wrote to stderr before now has been read, which a reply on stdout may overtake.
     pub async fn catch_up_on_stderr(&self) {
-        self.pace.hurry();
         let first = self.stderr_read.load(Ordering::Relaxed);
         let mut seen = first;
         while self.transport.medium() == Medium::Pipes && seen - first < STDERR_ON_ITS_WAY {
+            self.pace.hurry();
             for _ in 0..TURNS_FOR_A_READ {
                 yield_now().await;
             }

@@ -115,6 +115,7 @@ impl Exchange {
         };
         let outgoing = Outgoing { id, exchange: self.id, era, request, profile, additions, tools: &connection.tools };
         let carrier = connection.transport.send(&outgoing)?;
+        connection.pace.hurry();
         if let Some(pending) = connection.pending.lock().get_mut(self.id) {
             pending.unanswered.push((id, carrier));
         }

@@ -103,10 +103,10 @@ impl Inbox for Inbound {
     }
 
     fn rest(&self) -> Option<BoxFuture<'_, ()>> {
-        let Connection { pace, context, pending, .. } = &*self.connection;
+        let Connection { pace, context, pending, stop, .. } = &*self.connection;
         // The reply to a second call would be behind the flood, and wait with it.
         let is_due = pace.note_line(&context.calls) && pending.lock().calls().nth(1).is_none();
-        (is_due && !self.ending.is_cancelled()).then(|| pace.rest().boxed())
+        (is_due && !stop.is_cancelled() && !self.ending.is_cancelled()).then(|| pace.rest().boxed())
     }
 
     fn expect_end(&self) {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-/// More lines than this, with no new call to the server between them, are a flood.
+/// More lines than this, with no new request to the server between them, are a flood.
 const FREE_LINES: u64 = 10_000;
 const LINES_BETWEEN_RESTS: u64 = 200;
 /// A shorter one would be the kernel's next timer, which it then sets anew for every other call.
@@ -35,7 +35,6 @@ impl Pace {
     /// For each call to this connection.
     pub fn note_call(&self, calls: &CallCount) {
         self.calls_seen.store(calls.0.fetch_add(1, Ordering::Relaxed) + 1, Ordering::Relaxed);
-        self.hurry();
     }
 
     /// For each line. True if a rest is due.

@@ -16,6 +16,21 @@ fn a_failure_has_the_last_lines_that_came_just_before_it() {
 }
 
 #[test]
+fn a_flood_that_gives_way_to_other_calls_keeps_its_end() {
+    let other = upstream("v", "old") + "prefix = 'v_'";
+    let sandbox = Sandbox::with_config(&format!("tools.work.mode = 'task'{}{other}", upstream("u", "old")));
+    let mut host = sandbox.host(Kind::Polling);
+    let id = host.start("work", json!({ "late_stderr": "x\n".repeat(20_000) + "the end", "fail": "tool" }));
+    until("the task fails", || {
+        for _ in 0..200 {
+            host.call("v_work", json!({}));
+        }
+        host.look(&id)["status"] == "failed"
+    });
+    assert_has(sandbox.run(&["tasks", "wait", &id]).failed(), "stderr: the end\n");
+}
+
+#[test]
 fn secrets_are_masked_and_control_characters_are_escaped() {
     let sandbox = Sandbox::with_config(&(upstream("u", "old") + "env.PASSWORD = 'of-the-config'"));
     let said = "of-the-\u{1b}[1mconfig\u{1b}[0m of-the-host\t\u{7}\u{202e}";

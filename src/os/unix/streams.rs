@@ -106,3 +106,17 @@ impl AsyncWrite for Pipe<Sender> {
 pub fn is_in_background() -> bool {
     rustix::termios::tcgetpgrp(rustix::stdio::stdin()).is_ok_and(|group| group != rustix::process::getpgrp())
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pipe_is_widened_for_a_large_message_and_not_for_many_small_ones() {
+        let mut pipe = Pipe { end: io::pipe().unwrap().0, is_wide: false };
+        pipe.widen_for("small\n".repeat(NARROW).as_bytes());
+        assert!(!pipe.is_wide);
+        pipe.widen_for(("x".repeat(NARROW) + "\n").as_bytes());
+        assert_eq!(rustix::pipe::fcntl_getpipe_size(&pipe.end).unwrap(), 16 * NARROW);
+    }
+}
