@@ -56,10 +56,10 @@ impl App {
         let purpose = if role == Serving::Call { Purpose::OneCall } else { Purpose::Serving };
         let sign_ins = SignIns::new(tasks.store().sign_ins.clone());
         let proxy = Proxy::start(config, purpose, tasks.clone(), Arc::new(SystemConnector(sign_ins.clone())));
-        // Lets the upstreams' processes start before anything else takes time.
+        let hosts = Hosts::start(&proxy);
+        // Lets the upstreams' processes start, and the store be opened meanwhile, before anything else takes time.
         tokio::task::yield_now().await;
 
-        let hosts = Hosts::start(&proxy);
         let needs = if role == Serving::Call { Needs::Store } else { Needs::StoreAndServer };
         let standing = watch::Sender::new(Standing { role, loaded_at: Time::now(), reload_error });
         let config = source.absolute_file().map(|file| file.display().to_string());
