@@ -87,7 +87,8 @@ impl App {
                 Err(error) => standing.reload_error = Some(log.mask(&error)),
             });
         };
-        spawn_chore(Reloader::new(source.clone(), reading, needs, proxy.clone(), Box::new(tell)).run(reload.clone()));
+        // No chore: only a watch that saw a save begin knows that the file is half written.
+        tokio::spawn(Reloader::new(source.clone(), reading, needs, proxy.clone(), Box::new(tell)).run(reload.clone()));
         spawn_chore(task::sweep_forever(tasks));
         // A script may ask for the status as soon as a server says that it listens.
         let announcer = if is_on_http { tokio::spawn(announcer.run()) } else { spawn_chore(announcer.run()) };
