@@ -54,9 +54,11 @@ pub fn signal(pid: u32, signal: Signal) {
     let _ = rustix::process::kill_process(Pid::from_raw(pid as i32).unwrap(), signal);
 }
 
-/// A zombie has ended: in a container, no one may be there to collect it.
+/// A zombie has ended: in a container, no one may be there to collect it. But its files are open until its last
+/// thread has gone too.
 pub fn is_running(pid: u32) -> bool {
-    let is_zombie = std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") Z "));
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    let is_zombie = status.contains("\nState:\tZ") && status.contains("\nThreads:\t1\n");
     rustix::process::test_kill_process(Pid::from_raw(pid as i32).unwrap()).is_ok() && !is_zombie
 }
 
