@@ -213,12 +213,13 @@ impl Tasks {
     /// Settles the tasks of dead processes, and returns those that can go on, oldest first.
     pub async fn orphans(&self) -> Result<Vec<Arc<Task>>, StoreError> {
         let mut orphans = Vec::new();
-        for (owner, _) in self.store().tasks.owners().await? {
-            match owner {
-                Some(owner) if self.is_alive(owner).await? => {}
-                _ => orphans.extend(self.list(Query::OwnedBy(owner)).await?),
+        for owner in self.store().tasks.owners().await?.into_iter().filter_map(|(owner, _)| owner) {
+            if !self.is_alive(owner).await? {
+                orphans.extend(self.list(Query::OwnedBy(Some(owner))).await?);
             }
         }
+        // Last, since another process may have settled some of those tasks meanwhile.
+        orphans.extend(self.list(Query::OwnedBy(None)).await?);
         orphans.retain(|task| !task.has_ended() && task.process().is_none());
         orphans.sort_by_key(|task| Cursor::at(task));
         orphans.dedup_by_key(|task| task.id);
@@ -263,6 +264,10 @@ impl Tasks {
             match live.task().process() {
                 Some(owner) if self.is_alive_cached(owner, &mut known_alive).await? => {}
                 _ => self.check_owner(&live).await?,
+            }
+            // If another process has recorded the death, nothing else may tell this one.
+            if live.task().process().is_none() && !live.task().has_ended() {
+                self.orphan_seen.notify_one();
             }
         }
         Ok(())

@@ -74,6 +74,36 @@ async fn a_damaged_task_is_not_taken_over() {
     assert!(!live.is_mine(&live.task()));
 }
 
+/// Its owner has died, which no one has recorded yet.
+async fn task_of_the_dead(memory: &Arc<MemoryStore>) -> (ProcessId, TaskId) {
+    let owner = join(memory);
+    let id = stored_task(&owner).await.id;
+    owner.store().liveness.leave().await;
+    (owner.process(), id)
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_orphan_is_found_though_another_process_records_its_owners_death_meanwhile() {
+    let memory = MemoryStore::new();
+    let (_, last_looked_at) = task_of_the_dead(&memory).await.max(task_of_the_dead(&memory).await);
+    memory.set_write_delay(MINUTE);
+    let reader = join(&memory);
+    tokio::spawn(async move { reader.open(last_looked_at).await });
+    sleep(MINUTE / 2).await;
+    assert_eq!(join(&memory).orphans().await.unwrap().len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn waiting_for_a_task_that_another_process_found_ownerless_leads_to_a_search_for_orphans() {
+    let memory = MemoryStore::new();
+    let (_, id) = task_of_the_dead(&memory).await;
+    join(&memory).open(id).await.unwrap();
+    let heir = join(&memory);
+    assert!(timeout(MINUTE, heir.orphans_likely()).await.is_err());
+    let _waited_for = heir.open(id).await.unwrap();
+    timeout(MINUTE, heir.orphans_likely()).await.unwrap();
+}
+
 #[tokio::test(start_paused = true)]
 async fn catching_up_waits_out_an_outage_and_stops_at_damage() {
     let memory = MemoryStore::new();
