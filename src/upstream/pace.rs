@@ -12,7 +12,7 @@ use tokio::time::timeout;
 /// More lines than this, with no new request to the server between them, are a flood.
 const FREE_LINES: u64 = 10_000;
 const LINES_BETWEEN_RESTS: u64 = 200;
-/// A shorter one would be the kernel's next timer, which it then sets anew for every other call.
+/// With 1 ms, other calls were slower, probably as the kernel then sets its timer anew for each.
 const REST: Duration = Duration::from_millis(10);
 /// A lone call is over before a rest could help it.
 const CALLS_WORTH_A_REST: u64 = 2;

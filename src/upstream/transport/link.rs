@@ -150,7 +150,7 @@ pub trait Inbox: Send + Sync {
 pub async fn pass_in_order(inbox: &dyn Inbox, message: Result<Message, Malformed>, stream: Option<WireId>) {
     let takes_room = match &message {
         Ok(Message::Notification(_)) => {
-            make_way(inbox).await;
+            keep_pace(inbox).await;
             false
         }
         // Nothing follows the reply on a request's own stream.
@@ -164,7 +164,7 @@ pub async fn pass_in_order(inbox: &dyn Inbox, message: Result<Message, Malformed
 }
 
 /// For each notification and each line of stderr, so that a flood of them holds no call up.
-pub async fn make_way(inbox: &dyn Inbox) {
+pub async fn keep_pace(inbox: &dyn Inbox) {
     if let Some(rest) = inbox.rest() {
         rest.await;
     }

@@ -11,7 +11,7 @@ use tokio::process::{ChildStderr, ChildStdin};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::link::{Inbox, Link, LinkSettings, make_way};
+use super::link::{Inbox, Link, LinkSettings, keep_pace};
 use super::pipes::{Pipes, read_messages};
 use crate::capacity::off_thread_work_done;
 use crate::config::{Program, Secrets};
@@ -116,6 +116,6 @@ async fn read_stderr(stderr: ChildStderr, name: Arc<str>, secrets: Secrets, tail
             tail.push_back(line.chars().take(400).collect());
         }
         inbox.take_stderr(line);
-        make_way(&*inbox).await;
+        keep_pace(&*inbox).await;
     }
 }
