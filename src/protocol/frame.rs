@@ -25,6 +25,8 @@ pub struct Frame {
     layout: Option<Layout>,
     /// Those of a large body that has no layout, once they were looked for.
     members: OnceLock<Box<[NotedMember]>>,
+    /// It was read without the member `jsonrpc`.
+    pub lacks_version: bool,
     /// The room that its bytes take, which its edited copies share.
     pub hold: Hold,
 }
@@ -84,7 +86,9 @@ impl Frame {
         let layout = scanned_body.filter(|(start, _)| *start == body.start).map(|(_, layout)| layout);
         let mut own_text = String::with_capacity(text.len() + SPARE);
         own_text.push_str(text);
-        let frame = Self { text: own_text, id: span(id), method: span(method), body, layout, ..Self::default() };
+        let lacks_version = members.raw("jsonrpc").is_none();
+        let frame =
+            Self { text: own_text, id: span(id), method: span(method), body, layout, lacks_version, ..Self::default() };
         if frame.layout.is_none() && frame.body.len() > SMALL {
             // Now, since a large message is read off the thread that serves calls.
             frame.fields();

@@ -55,12 +55,20 @@ impl Message {
         })
     }
 
+    fn frame(&self) -> &Frame {
+        let (Self::Request(Request(frame))
+        | Self::Notification(Notification(frame))
+        | Self::Response(Response { frame, .. })) = self;
+        frame
+    }
+
     pub fn size(&self) -> usize {
-        match self {
-            Self::Request(Request(frame))
-            | Self::Notification(Notification(frame))
-            | Self::Response(Response { frame, .. }) => frame.text().len(),
-        }
+        self.frame().text().len()
+    }
+
+    /// Whether it came without the member `jsonrpc`.
+    pub fn lacks_version(&self) -> bool {
+        self.frame().lacks_version
     }
 
     /// The room is taken for as long as the message is in memory.

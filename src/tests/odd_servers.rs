@@ -132,3 +132,24 @@ async fn a_link_that_is_declined_ends_the_call_without_sending_it_again() {
     assert_has(host.request("tools/call", params).await, "they declined");
     assert_eq!(server.peer.drain().await, [] as [Value; 0]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_line_of_a_json_log_on_stdout_is_no_message() {
+    let (_rig, mut host, mut server) = Rig::ready("").await;
+    host.begin("work", "");
+    let call = server.call().await;
+    let id = &call["id"];
+    for line in [
+        format!(r#"{{"level":"warn","id":{id},"error":"cache miss"}}"#),
+        format!(r#"{{"level":"info","id":{id},"error":null}}"#),
+        format!(r#"{{"id":{id},"result":{{}},"took":NaN}}"#),
+        format!(r#"12:00 INFO {{"id":{id},"result":{{}}}}"#),
+        r#"{"level":30,"id":"req-7","method":"GET"}"#.into(),
+        r#"{"level":30,"method":"GET","url":"/x"}"#.into(),
+    ] {
+        server.peer.send_text(line.clone());
+        assert_eq!([host.peer.drain().await, server.peer.drain().await].concat(), [] as [Value; 0], "{line}");
+    }
+    server.peer.send(json!({ "jsonrpc": "2.0", "id": id, "result": { "content": [] }, "took": 1 }));
+    assert_eq!(host.peer.next().await["result"], json!({ "content": [] }));
+}

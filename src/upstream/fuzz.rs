@@ -14,7 +14,7 @@ use super::wire_id::WireId;
 use crate::protocol::{self, ListKind, json};
 
 pub fn responses(bytes: &[u8]) {
-    salvage::parse(bytes).into_messages().for_each(protocol::fuzz::splice);
+    salvage::parse_line(bytes).into_messages().for_each(protocol::fuzz::splice);
 
     let mut events = EventReader::new(http::Response::new(bytes.to_vec()).into(), 300);
     while let Ok(Some(_)) = events.next(&mut Arrivals::new().begin(None)).now_or_never().unwrap() {}

@@ -53,7 +53,7 @@ impl Transport for Pipes {
 
 /// The receiving side. It ends with the stream.
 pub async fn read_messages(stream: impl AsyncRead + Unpin, inbox: Arc<dyn Inbox>) {
-    let mut lines = LineReader::with_parser(stream, salvage::parse);
+    let mut lines = LineReader::with_parser(stream, salvage::parse_line);
     while let Some(packet) = lines.next(|| inbox.max_message()).await {
         for message in packet.into_messages() {
             pass_in_order(&*inbox, message, None).await;
