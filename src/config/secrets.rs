@@ -133,11 +133,15 @@ impl Secrets {
     /// Those of this process's variables, which is how a host gives a wrapped server its keys.
     pub fn add_those_of_environment(&mut self) {
         for (name, value) in std::env::vars_os() {
-            let value = value.to_string_lossy();
-            self.add_if_named_so(&name.to_string_lossy(), &value);
-            if value.contains("://") {
-                self.add_password_of(&value);
-            }
+            self.add_those_of_variable(&name.to_string_lossy(), &value.to_string_lossy());
+        }
+    }
+
+    /// Its value if it is named as a secret, and the password of a URL in it.
+    pub fn add_those_of_variable(&mut self, name: &str, value: &str) {
+        self.add_if_named_so(name, value);
+        if value.contains("://") {
+            self.add_password_of(value);
         }
     }
 

@@ -78,6 +78,21 @@ fn variables_expand_and_their_values_are_masked() {
 }
 
 #[test]
+fn the_password_of_a_url_in_env_is_masked() {
+    let config = parse("upstreams.u = { command = 'x', env.DATABASE = 'postgres://u:hidden1@h/db' }").unwrap();
+    assert_eq!(config.secrets.mask("u:hidden1@h"), "u:***@h");
+}
+
+#[test]
+fn a_server_of_the_command_line_keeps_its_rules_even_if_its_table_is_disabled() {
+    let source = Source::new(Some("lro.toml".into()), Some(GivenServer::Command("x".into(), Vec::new())));
+    let text = "[upstreams.default]\nenabled = false\ntools.work.action = 'deny'";
+    let config = source.resolve(Some(text), Needs::Nothing).unwrap();
+    assert_eq!(rules_of(&config, "default", "work", "work").action, Action::Deny);
+    assert!(config.report.to_string().contains("can't be disabled"));
+}
+
+#[test]
 fn an_unset_variable_stops_only_its_upstream() {
     let config = parse("upstreams.a.command = \"${NO}\"\nupstreams.b.command = \"x\"").unwrap();
     assert!(config.upstreams[0].launch.as_ref().unwrap_err().contains("`NO`"));

@@ -49,7 +49,7 @@ pub fn read(table: Field, rules: &mut Vec<Arc<RuleTable>>, reader: &mut ConfigRe
     let protocol = find("protocol").and_then(|field| read_protocol(field, reader));
     let transport = read_transport(table, &find, reader);
     let env_file = find("env_file").and_then(|field| Some((field, reader.path(field)?)));
-    if find("enabled").and_then(|field| reader.flag(field)) == Some(false) {
+    if find("enabled").is_some_and(|field| is_disabled(field, &name, reader)) {
         reader.unset.clear();
         return None;
     }
@@ -75,6 +75,18 @@ pub fn read(table: Field, rules: &mut Vec<Arc<RuleTable>>, reader: &mut ConfigRe
         max_instances: max_instances.unwrap_or(plain.max_instances),
         ..plain
     })
+}
+
+/// A server of the command line runs in any case, and must not run without its rules.
+fn is_disabled(enabled: Field, upstream: &str, reader: &mut ConfigReader) -> bool {
+    let is_off = reader.flag(enabled) == Some(false);
+    let is_given = upstream == COMMAND_LINE_UPSTREAM && reader.surroundings.given.is_some();
+    if is_off && is_given {
+        let warning =
+            Diagnostic::warning("the server given after `--` or `--url` can't be disabled").at(enabled.span());
+        reader.diagnostics.push(warning.help(r#"to refuse its calls, set action = "deny""#));
+    }
+    is_off && !is_given
 }
 
 fn read_start(field: Option<Field>, instances: Instances, reader: &mut ConfigReader) -> Option<Start> {
@@ -115,7 +127,8 @@ fn add_env_file(mut launch: Launch, field: Field, path: &Path, reader: &mut Conf
         problem
     })?;
     for (name, value) in variables.into_iter().rev() {
-        reader.secrets.add_if_named_so(&name, &value);
+        reader.secrets.add_those_of_variable(&name, &value);
+        // Such a file is for secrets, so `user:password@host` counts too. Elsewhere that may be a `PATH`.
         reader.secrets.add_password_of(&value);
         program.env.entry(name).or_insert(value);
     }
@@ -227,7 +240,7 @@ fn read_env(table: Field, reader: &mut ConfigReader) -> BTreeMap<String, String>
             let message = format!("{:?} can't be the name of a variable", field.name());
             reader.error(field.name_span(), message, r#"write it as NAME = "value""#);
         } else if let Some(value) = reader.expanded(field, Secrecy::Secret) {
-            reader.secrets.add_if_named_so(field.name(), &value);
+            reader.secrets.add_those_of_variable(field.name(), &value);
             env.insert(field.name().into(), value);
         }
     }
