@@ -54,7 +54,7 @@ impl Census {
 
     pub fn to_json(&self) -> Value {
         let entry = |process: &Presence| {
-            let mut entry = json!(Presence { config_in_force: None, ..process.clone() });
+            let mut entry = json!(Presence { config_in_force: None, fingerprints: Vec::new(), ..process.clone() });
             entry["unfinished_tasks"] = self.tasks_of(process).into();
             entry
         };

@@ -73,7 +73,9 @@ impl Rerun {
     pub async fn leave_to_host(&self, tasks: &Tasks, changes: &TypedArguments) -> Result<Option<TaskId>> {
         let Task { caller, target, terms, .. } = &*self.0;
         let serves_it = |process: &Presence| {
-            process.serving == Serving::Stdio && process.hosts.iter().any(|host| host.caller == caller.to_string())
+            process.serving == Serving::Stdio
+                && process.fingerprints.contains(&target.fingerprint)
+                && process.hosts.iter().any(|host| host.caller == caller.to_string())
         };
         let liveness = &tasks.store().liveness;
         if *target.upstream != *COMMAND_LINE_UPSTREAM || !liveness.processes().await?.iter().any(serves_it) {
@@ -126,8 +128,9 @@ impl Rerun {
             return self.elsewhere("is not in this config; name its own with -c");
         }
         AdminError::BadInput(format!(
-            "open the host that uses this task's server, and try again: lro stores no command line, as that may hold \
-             secrets. Or give the server as in the host's file, with `lro tasks rerun {:.8} -- COMMAND` or `--upstream-url`",
+            "open the host that uses this task's server, in the folder where the task ran, and try again: lro stores \
+             no command line, as that may hold secrets. Or give the server as in the host's file, with \
+             `lro tasks rerun {:.8} -- COMMAND` or `--upstream-url`",
             id.to_string()
         ))
     }

@@ -75,6 +75,7 @@ impl Announcer {
             log_file: self.log.file().map(|file| file.display().to_string()),
             hosts: self.hosts.reports(),
             config_in_force,
+            fingerprints: snapshot.catalog.fingerprints.clone(),
             ..Presence::new(self.proxy.tasks.process(), role)
         }
     }

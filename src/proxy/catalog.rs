@@ -27,7 +27,7 @@ pub struct Catalog {
     pub offers: Vec<Option<Arc<Offer>>>,
     /// That of the callers that it is for.
     pub role: Option<Arc<Role>>,
-    pub(super) fingerprints: Vec<Digest>,
+    pub fingerprints: Vec<Digest>,
     /// By the name that the host sees. Denied tools are here too.
     pub tools: IndexMap<Arc<str>, Arc<Route>>,
     /// By [`ListKind`], then by the key that the host sees.

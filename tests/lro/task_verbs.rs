@@ -179,6 +179,19 @@ fn while_its_host_is_open_the_hosts_own_lro_reruns_it_under_its_rules() {
 }
 
 #[test]
+fn a_rerun_is_not_left_to_a_host_in_another_folder() {
+    let sandbox = Sandbox::empty();
+    let id = Ran::from(&mut sandbox.wrapping(&["call", "work", "tag=a", "--detach", "--"])).ok();
+    sandbox.run(&["tasks", "wait", &id]).ok();
+    let _elsewhere = Host::spawn(sandbox.wrapping(&["serve", "--"]).current_dir("/"), Kind::Polling).met();
+    until("its host shows", || sandbox.run(&["status", "--json"]).json()["processes"][0]["hosts"][0].is_object());
+    assert_has(
+        sandbox.run(&["tasks", "rerun", &id, "--detach"]).failed(),
+        "open the host that uses this task's server",
+    );
+}
+
+#[test]
 fn what_is_removed_is_gone_from_the_files_while_its_lro_runs_on() {
     let sandbox = Sandbox::new(TASKS);
     let mut host = sandbox.host(Kind::Polling);

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::os;
-use crate::task::{ProcessId, Time};
+use crate::task::{Digest, ProcessId, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Presence {
@@ -28,6 +28,9 @@ pub struct Presence {
     /// The address of the page, if this is `lro ui`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub page: Option<String>,
+    /// Those of its upstreams, by which it knows the tasks that it can take over.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fingerprints: Vec<Digest>,
 }
 
 /// What a process is there for.
@@ -78,6 +81,7 @@ impl Presence {
             hosts: Vec::new(),
             config_in_force: None,
             page: None,
+            fingerprints: Vec::new(),
         }
     }
 }
