@@ -67,8 +67,10 @@ impl HttpClient for FakeHttpClient {
         if message["method"] == "notifications/initialized" {
             return Ok(response(202, "text/plain", "".into()));
         }
-        // It has no stream for messages that belong to no request.
-        if request.method() == Method::GET && !request.headers().contains_key("last-event-id") {
+        // It has no stream for messages that belong to no request, unless its config says so.
+        let has_stream =
+            ["last-event-id", "x-general-stream"].into_iter().any(|name| request.headers().contains_key(name));
+        if request.method() == Method::GET && !has_stream {
             return Ok(response(405, "text/plain", "".into()));
         }
         let (response, responded) = oneshot::channel();

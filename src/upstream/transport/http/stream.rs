@@ -67,9 +67,13 @@ pub async fn follow(
                     .unwrap_or_else(|| RpcError::internal(remote.mask(&error.error_message())).into());
                 return Err(UpstreamErrorKind::Refused.because(error.error_message()).with_reply(error));
             }
-            (None, None) => return Err(UpstreamErrorKind::Interrupted.because("its stream ended before the reply")),
+            (None, None) => return Err(ended_early()),
         };
     }
+}
+
+fn ended_early() -> UpstreamError {
+    UpstreamErrorKind::Interrupted.because("its stream ended before the reply")
 }
 
 async fn resume(remote: &Remote, inbox: &dyn Inbox, id: WireId, position: &StreamPosition) -> Option<Response> {
@@ -132,10 +136,14 @@ pub async fn listen(remote: Arc<Remote>, inbox: Arc<dyn Inbox>) {
                 let opened = (Instant::now(), position.events);
                 inbox.set_listening(true);
                 let mut events = EventReader::new(response, inbox.max_message());
-                let _ = read_events(remote, &mut events, &**inbox, None, &mut position).await;
+                let read = read_events(remote, &mut events, &**inbox, None, &mut position).await;
                 inbox.set_listening(false);
+                if read.is_err() {
+                    // A resume would bring the same event again.
+                    position.last_event = None;
+                }
                 if position.last_event.is_none() {
-                    remote.accepted.fail_waiting(&**inbox);
+                    remote.accepted.fail_waiting(&**inbox, &read.err().unwrap_or_else(ended_early));
                 }
                 // Only a stream that ends at once, and with nothing said, is not worth a quick return.
                 if opened.0.elapsed() > USUAL_RETRY || position.events > opened.1 {
