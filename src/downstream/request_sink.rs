@@ -71,7 +71,8 @@ impl RequestSink {
         let mut meter = self.meter.lock();
         let Some(meter) = meter.as_deref_mut() else { return Some(notification.clone()) };
         let params = notification.params();
-        let reported = Progress::read(&params);
+        // As its task will show it, so that it is no news then.
+        let reported = self.session.service.proxy.logs.progress(&params);
         let shown = meter.report(reported.clone())?;
         if shown == reported {
             return Some(notification.clone());

@@ -8,9 +8,10 @@ use tokio::time::{sleep, timeout};
 
 use super::allowances::{Allowance, Allowances, CallerShare};
 use super::upstreams::Upstreams;
-use crate::protocol::Remark;
+use crate::protocol::json::Object;
+use crate::protocol::{Remark, shorten};
 use crate::task::log::{LARGEST_LOG, LogBuffer, lines_of};
-use crate::task::{LiveTask, LogStore, Time};
+use crate::task::{LiveTask, LogStore, Progress, Time};
 
 /// A log is written at most this often.
 const WRITE_GAP: Duration = Duration::from_millis(250);
@@ -46,6 +47,17 @@ impl LogContext {
     /// Colours are dropped too, since one in the middle of a secret would hide it from the mask.
     pub fn mask(&self, text: &str) -> String {
         self.upstreams.config().load().secrets.mask(&console::strip_ansi_codes(text))
+    }
+
+    /// What a task shows for the params of a progress notification.
+    pub fn progress(&self, params: &Object) -> Progress {
+        let message = params.shown("message").map(|message| self.progress_message(&message));
+        Progress { message, ..Progress::read(params) }
+    }
+
+    /// It is masked before it is cut, which would hide a secret from the mask.
+    pub fn progress_message(&self, message: &str) -> String {
+        shorten(&self.mask(message), Progress::LONGEST_MESSAGE)
     }
 }
 

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::log_writer::{LogContext, LogWriter};
 use crate::config::Mode;
-use crate::protocol::{Notification, NotificationSink, Remark, RemarkSource, shorten};
+use crate::protocol::{Notification, NotificationSink, Remark, RemarkSource};
 use crate::task::log::LogBuffer;
 use crate::task::{LiveTask, LogBatch, OwnerEvent, Progress};
 use crate::upstream::CallListener;
@@ -57,15 +57,10 @@ impl Reporter {
     /// The status message of the upstream's own task.
     pub fn show_status(&self, message: &str) {
         let shown = self.live.task().progress.clone().unwrap_or_default();
-        let progress = Progress { message: Some(self.shown(message)), ..shown.clone() };
+        let progress = Progress { message: Some(self.logs.progress_message(message)), ..shown.clone() };
         if progress != shown {
             self.show(progress);
         }
-    }
-
-    /// It is masked before it is cut, which would hide a secret from the mask.
-    fn shown(&self, message: &str) -> String {
-        shorten(&self.logs.mask(message), Progress::LONGEST_MESSAGE)
     }
 
     fn show(&self, progress: Progress) {
@@ -87,9 +82,7 @@ impl NotificationSink for Reporter {
             sink.notify(notification);
         }
         if notification.method() == "notifications/progress" {
-            let params = notification.params();
-            let message = params.shown("message").map(|message| self.shown(&message));
-            self.show(Progress { message, ..Progress::read(&params) });
+            self.show(self.logs.progress(&notification.params()));
         }
     }
 }

@@ -20,7 +20,7 @@ pub struct Proxy {
     pub tasks: Arc<Tasks>,
     pub runs: Runs,
     pub allowances: Arc<Allowances>,
-    pub(super) logs: Arc<LogContext>,
+    pub logs: Arc<LogContext>,
     /// These two go into each local caller's task.
     pub(super) origin: Arc<LocalOrigin>,
     pub(super) store_option: Option<Arc<StoreOption>>,

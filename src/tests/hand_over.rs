@@ -122,6 +122,21 @@ async fn a_check_gets_progress_too() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn progress_comes_once_even_if_its_task_shows_it_otherwise() {
+    let (_rig, mut host, mut server) = Rig::ready_for(Era::Old, OPENCODE, UPSTREAM).await;
+    host.begin_with_token("work", json!({}));
+    let call = server.call().await;
+    sleep(SECOND).await;
+    let mut coloured = FakeServer::progress_for(&call);
+    coloured["params"]["message"] = "\u{1b}[32mlinking".into();
+    server.peer.send(coloured);
+    sleep(SECOND).await;
+    server.reply(&call, "done");
+    let (progress, _) = host.progress_and_reply().await;
+    assert_eq!(progress, [json!({ "progressToken": "token", "progress": 1, "message": "\u{1b}[32mlinking" })]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn unknown_hosts_and_native_tasks_get_no_heartbeat_and_their_handle_at_20_seconds() {
     for (info, extensions) in [(PYTHON, json!({})), (CLAUDE_CODE, json!({ "io.modelcontextprotocol/tasks": {} }))] {
         let (_rig, mut host, _server) = Rig::ready_for(Era::New, info, UPSTREAM).await;
