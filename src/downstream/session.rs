@@ -54,8 +54,8 @@ pub struct Session {
     /// That of its latest request.
     token: Mutex<TokenFacts>,
     spawned: Mutex<SpawnedRequests>,
-    /// Who waits for the answer to each question that is with the client, by its id.
-    askers: Mutex<HashMap<u64, oneshot::Sender<Response>>>,
+    /// Who waits for the answer to each question that is with the client, by its id. `None` once no answer can come.
+    awaited_answers: Mutex<Option<HashMap<u64, oneshot::Sender<Response>>>>,
     /// Counts the requests in both directions, so that a client that counts up from 1 never sees
     /// the id of one of its own on a question.
     last_serial: AtomicU64,
@@ -119,7 +119,7 @@ impl Session {
             groups_changed: Notify::new(),
             roots_changed: Notify::new(),
             spawned: Mutex::default(),
-            askers: Mutex::default(),
+            awaited_answers: Mutex::new(Some(HashMap::new())),
             last_serial: AtomicU64::new(last_serial),
         })
     }
@@ -199,9 +199,9 @@ impl Session {
     /// Puts a question to the client, on `out` if that is still open. `None` if it can't be
     /// reached. Dropping the future withdraws the question.
     pub async fn ask(&self, question: &Request, out: &Outbox) -> Option<Response> {
-        let (asker, answer) = oneshot::channel();
+        let (sender, answer) = oneshot::channel();
         let id = self.next_serial();
-        self.askers.lock().insert(id, asker);
+        self.awaited_answers.lock().as_mut()?.insert(id, sender);
         let _withdraw_on_drop = AskedQuestion { session: self, out, id };
         let text = question.render(&id.to_string());
         if out.send_if_allowed(text.clone()) || self.tell(text) { answer.await.ok() } else { None }
@@ -209,10 +209,18 @@ impl Session {
 
     /// Passes the client's answer to whoever [asked](Self::ask) under this id.
     pub fn take_answer(&self, id: &str, answer: Response) {
-        let asker = id.parse().ok().and_then(|id| self.askers.lock().remove(&id));
-        if let Some(asker) = asker {
-            let _ = asker.send(answer);
+        if let Some(sender) = id.parse().ok().and_then(|id| self.stop_awaiting(id)) {
+            let _ = sender.send(answer);
         }
+    }
+
+    fn stop_awaiting(&self, question: u64) -> Option<oneshot::Sender<Response>> {
+        self.awaited_answers.lock().as_mut()?.remove(&question)
+    }
+
+    /// The client will send nothing more, so it can't be [asked](Self::ask).
+    pub fn give_up_on_answers(&self) {
+        *self.awaited_answers.lock() = None;
     }
 
     /// For so many resources or tasks, whose URIs have so many bytes.
@@ -247,7 +255,7 @@ impl Session {
         for request in tokio_tasks.values() {
             request.tokio_task.abort();
         }
-        self.askers.lock().clear();
+        self.give_up_on_answers();
         self.watches.lock().clear();
         if let Some(stream) = self.general_stream.lock().take() {
             stream.close();
@@ -263,7 +271,7 @@ impl NotificationSink for Session {
 
 impl Drop for AskedQuestion<'_> {
     fn drop(&mut self) {
-        let is_unanswered = self.session.askers.lock().remove(&self.id).is_some();
+        let is_unanswered = self.session.stop_awaiting(self.id).is_some();
         let notice = || Notification::cancelled(&self.id.to_string(), "The answer is no longer needed").render();
         if is_unanswered && !self.out.send_if_room(notice()) {
             self.session.tell(notice());

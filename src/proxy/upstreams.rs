@@ -112,7 +112,11 @@ impl Upstreams {
     }
 
     /// Puts a config in force. An upstream that it no longer has stops when its last call ends.
-    pub fn apply(&self, config: Config) {
+    /// While closing, the upstreams stay as they are.
+    pub fn apply(&self, mut config: Config) {
+        if self.is_closing() {
+            config.upstreams.clone_from(&self.context.config.load().upstreams);
+        }
         let config = Arc::new(config);
         self.context.config.store(config.clone());
         self.launch(config, &self.snapshot().upstreams);
@@ -120,9 +124,11 @@ impl Upstreams {
 
     /// Starts each upstream of the config that is not among `running`.
     fn launch(&self, config: Arc<Config>, running: &[Arc<Upstream>]) {
+        if self.is_closing() {
+            return self.swap(config, running.to_vec());
+        }
         let mut upstreams = Vec::new();
-        let wanted = if self.is_closing() { &[] } else { &config.upstreams[..] };
-        for settings in wanted {
+        for settings in &config.upstreams {
             match running.iter().find(|kept| kept.name == settings.name) {
                 Some(kept) => {
                     kept.configure(settings.clone());

@@ -143,3 +143,31 @@ async fn a_script_gets_all_its_replies_though_some_are_made_at_once() {
     server.reply(&call, "done");
     assert_eq!(soon(replies).await.unwrap().len(), 3);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_script_that_has_ended_is_not_waited_for_to_answer() {
+    let mut rig = Rig::new(UPSTREAM);
+    let script = [
+        ("initialize", json!({ "protocolVersion": "2025-11-25", "capabilities": { "elicitation": {} } })),
+        ("tools/call", json!({ "name": "work" })),
+    ];
+    let replies = tokio::spawn(FakeHost::run_script(rig.proxy.clone(), script.into()));
+    let mut server = rig.server().await;
+    let call = server.call().await;
+    server.ask();
+    assert_has(server.peer.next().await, "The client can't be reached");
+    server.reply(&call, "done");
+    assert_has(soon(replies).await.unwrap().concat(), "done");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reload_during_a_drain_keeps_the_upstreams_and_starts_none() {
+    let (mut rig, mut host, _server) = Rig::ready("").await;
+    rig.proxy.drain();
+    rig.proxy
+        .upstreams
+        .apply(read_config("tools.other.action = 'deny'\nupstreams.v = { command = 'old', prefix = 'v_' }"));
+    host.peer.drain().await;
+    assert_eq!(names(&host.request("tools/list", json!({})).await), ["work"]);
+    assert!(rig.started_servers().is_empty());
+}

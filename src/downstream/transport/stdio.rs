@@ -94,6 +94,9 @@ async fn read(dispatcher: Arc<Dispatcher>, session: Arc<Session>, input: impl As
     }
     // A script that was piped in waits for no reply and ends with its last line, but wants them all.
     let is_script = !is_dialogue && last_line.elapsed() < LAST_REPLIES;
+    if is_script {
+        session.give_up_on_answers();
+    }
     dispatcher.service.closing.cancel();
     session.in_flight.close();
     let _ = timeout(if is_script { Duration::MAX } else { LAST_REPLIES }, session.in_flight.wait()).await;
