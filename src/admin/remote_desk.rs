@@ -22,7 +22,7 @@ use super::filter::TaskFilter;
 use super::logs::LogPage;
 use crate::config::base_of;
 use crate::protocol::json::{self, Object};
-use crate::protocol::shorten;
+use crate::protocol::{shell_command, shorten};
 use crate::task::TaskId;
 use crate::upstream::transport::http::{Authorizer, Clients, HttpClient};
 
@@ -158,7 +158,7 @@ impl RemoteDesk {
     }
 
     fn token_advice(&self, had_token: bool) -> String {
-        let login = format!("lro login {}mcp", self.api.as_str().trim_end_matches("api"));
+        let login = shell_command(["lro", "login", &format!("{}mcp", self.api.as_str().trim_end_matches("api"))]);
         match self.token {
             RemoteToken::Given(_) => "the server does not take the token in $LRO_TOKEN; its log says why".into(),
             RemoteToken::SignIn(_) if had_token => format!("the server no longer takes your sign-in: run `{login}`"),

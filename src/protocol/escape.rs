@@ -21,6 +21,12 @@ pub fn escape_controls(text: &str, except: &[char]) -> String {
     out
 }
 
+/// A command for a person to paste into a shell. Only the words that need it are quoted.
+pub fn shell_command<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
+    // The only error is a NUL, which no path or URL has.
+    shlex::try_join(words).unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

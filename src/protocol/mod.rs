@@ -31,7 +31,7 @@ pub mod tls;
 pub use cancel::{Cancel, CancelReason};
 pub use client::{Capabilities, Level, Profile};
 pub use error::{RpcError, code};
-pub use escape::escape_controls;
+pub use escape::{escape_controls, shell_command};
 pub use line_reader::LineReader;
 pub use list_kind::ListKind;
 pub use malformed::Malformed;

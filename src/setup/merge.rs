@@ -14,6 +14,7 @@ use super::obstacle::obstacle;
 use super::pointer::texts;
 use super::record::{MergeRecord, digest};
 use super::tool_switches::{allow_merged, allowed_servers, has_own_switches};
+use crate::protocol::shell_command;
 
 const RUNNING_WORDS: [&str; 8] = ["run", "exec", "dlx", "tool", "/c", "/C", "npx", "uvx"];
 
@@ -141,7 +142,8 @@ fn merge_list(
     change.notes.extend(conversion.notes);
     let shown = config.display().to_string();
     change.notes.push(format!("{shown} has the servers' secrets too, so keep it out of version control."));
-    change.notes.push(format!("`lro validate --connect {shown}` shows whether two tools now have one name."));
+    let check = shell_command(["lro", "validate", "--connect", &shown]);
+    change.notes.push(format!("`{check}` shows whether two tools now have one name."));
     let as_written = digest(&text);
     change.record.merges.push(MergeRecord {
         list: list.place.clone(),

@@ -16,6 +16,7 @@ use super::tool_switches::AllowList;
 use super::unwrap::without_fronts;
 use super::{merge, remote_entry};
 use crate::config::{COMMAND_LINE_UPSTREAM, GivenServer, Needs, Source};
+use crate::protocol::shell_command;
 use crate::task::CHECK_TOOL;
 
 pub struct WrapOptions {
@@ -131,7 +132,7 @@ fn sign_in_advice(entry: &ServerEntry, shared_rules: Option<&Path>) -> Option<St
     }
     let rules = shared_rules.map(Path::to_string_lossy);
     let words = ["lro", "login"].into_iter().chain(rules.iter().flat_map(|rules| ["-c", rules])).chain([url]);
-    let command = shlex::try_join(words).ok().filter(|_| remote_entry::is_plain(url));
+    let command = remote_entry::is_plain(url).then(|| shell_command(words));
     let step = command.map_or("`lro status` will show the command".into(), |command| format!("run `{command}`"));
     Some(format!("If `{}` needs a sign-in, {step}.", entry.name))
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Config, StoreConfig};
+use crate::protocol::shell_command;
 
 /// What `lro tasks` must be given to find a store from any folder. It is stored with a task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,9 +42,8 @@ pub fn tasks_command(verb: &str, id: &str, store: Option<StoreOption>) -> String
         Some(StoreOption::Server(server)) if verb == "approve" && !server.has_approvers => {
             return tasks_command(verb, id, None);
         }
-        Some(StoreOption::Server(server)) => {
-            return format!("lro tasks {verb} {id} --url {}", shlex::try_quote(&server.url).unwrap_or_default());
-        }
+        Some(StoreOption::Server(server)) => return shell_command(["lro", "tasks", verb, id, "--url", &server.url]),
     };
+    // Always in quotes, as replies have had it.
     format!("lro tasks {verb} {id} {flag} '{}'", value.replace('\'', r"'\''"))
 }

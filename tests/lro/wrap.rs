@@ -286,6 +286,14 @@ fn each_hosts_file_can_be_merged_and_restored() {
 }
 
 #[test]
+fn a_command_to_paste_has_a_path_with_a_space_in_quotes() {
+    let sandbox = with_servers(json!({ "a": fixture_entry("a") }));
+    let said = sandbox.run(&["wrap", FILE, "--merge", "-c", "my rules.toml"]).ok();
+    assert_has(&said, "`lro validate --connect '");
+    assert_has(&said, "my rules.toml'`");
+}
+
+#[test]
 fn a_merged_entry_serves_all_and_an_edited_config_is_never_lost() {
     let mut second = fixture_entry("b");
     second["args"] =

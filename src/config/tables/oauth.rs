@@ -9,6 +9,7 @@ use crate::config::launch::SignInSettings;
 use crate::config::model::COMMAND_LINE_UPSTREAM;
 use crate::config::reader::{ConfigReader, Secrecy};
 use crate::config::secrets::{Secrets, keys_in_url};
+use crate::protocol::shell_command;
 
 /// Without the table, the defaults. [`name`] adds what depends on the URL.
 pub fn read(table: Option<Field>, reader: &mut ConfigReader) -> SignInSettings {
@@ -49,7 +50,7 @@ pub fn name(settings: SignInSettings, upstream: &str, url: &Url, reader: &Config
     let mut words = vec!["lro", "login"];
     words.extend(file.iter().flat_map(|file| ["-c", file]));
     words.push(if is_given { &shown_url } else { upstream });
-    let login_command = shlex::try_join(words).unwrap_or_else(|_| "lro login".into());
+    let login_command = shell_command(words);
     let shown_url = if is_given { shown_url } else { reader.secrets.mask(&shown_url) };
     SignInSettings { shown_url, login_command, ..settings }
 }
