@@ -7,7 +7,6 @@ use super::hosts::Hosts;
 use super::reply_to::ReplyTo;
 use crate::protocol::{CancelReason, Response};
 use crate::proxy::spawn_eagerly;
-use crate::task::TaskEvent;
 
 /// Starts `answer` here, and sends what it gives to `reply_to`.
 pub fn spawn_answer<Answer>(request: HostRequest, reply_to: ReplyTo, answer: impl FnOnce(Arc<HostRequest>) -> Answer)
@@ -54,7 +53,7 @@ fn heed_cancel(request: &Arc<HostRequest>, reason: CancelReason) {
                 writes.track_future(async move { request.hosts().cut_offs.note(&task, &request.message).await }),
             );
         }
-        Some(live) => live.update_in_background(TaskEvent::Leave),
+        Some(live) => live.leave(),
         None => {}
     }
 }

@@ -167,7 +167,7 @@ impl Waiter {
 impl Drop for Waiter {
     fn drop(&mut self) {
         if self.is_holding {
-            self.live.update_in_background(TaskEvent::Leave);
+            self.live.leave();
         }
     }
 }

@@ -40,6 +40,16 @@ uuid_type!(
     Digest
 );
 
+/// Names one request's leaving of a task. A write whose answer is lost is made again, and must count once.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Departure(u32);
+
+impl Departure {
+    pub fn random() -> Self {
+        Self(rand::random())
+    }
+}
+
 impl TaskId {
     pub fn random() -> Self {
         Self(uuid::Builder::from_random_bytes(rand::random()).into_uuid())

@@ -9,8 +9,8 @@ use tokio::sync::{Mutex, watch};
 use super::context::TaskContext;
 use super::store::Part;
 use super::{
-    Failure, Inserted, Outcome, OwnerEvent, Phase, Progress, Reason, StoreError, Task, TaskEvent, TaskId, TaskNews,
-    TaskStore, Time,
+    Departure, Failure, Inserted, Outcome, OwnerEvent, Phase, Progress, Reason, StoreError, Task, TaskEvent, TaskId,
+    TaskNews, TaskStore, Time,
 };
 use crate::capacity::{Hold, SMALL};
 use crate::protocol::{Message, Request, WeakRequest, shorten};
@@ -224,6 +224,11 @@ impl LiveTask {
     pub fn update_in_background(self: &Arc<Self>, event: TaskEvent) {
         let live = self.clone();
         self.context.pending_writes.spawn(async move { live.update_until_stored(event).await });
+    }
+
+    /// A request stops waiting for it, without a handle.
+    pub fn leave(self: &Arc<Self>) {
+        self.update_in_background(TaskEvent::Leave(Departure::random()));
     }
 
     /// Shows progress to this process at once. [`OwnerEvent::Progress`] stores it for the others.

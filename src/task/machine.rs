@@ -1,12 +1,13 @@
 //! The state machine: a task, an event and the time go in, and the changed task comes out.
 //! Every change to a task, by any process, is one of these events.
 
-use super::{Ending, Failure, Note, Outcome, Owner, Phase, ProcessId, Question, Reason, Task, Time};
+use super::{Departure, Ending, Failure, Note, Outcome, Owner, Phase, ProcessId, Question, Reason, Task, Time};
 use crate::config::OnInterrupt;
 use crate::protocol::Response;
 
 const MAX_ATTEMPTS: u32 = 3;
 const MAX_HISTORY: usize = 32;
+const MAX_DEPARTURES: usize = 32;
 
 /// Something that happens to a task. Any process on the store may apply one.
 #[derive(Clone, Debug)]
@@ -16,7 +17,7 @@ pub enum TaskEvent {
     /// One more request waits for it.
     Join,
     /// A request stops waiting, without a handle.
-    Leave,
+    Leave(Departure),
     /// A request was answered with the open questions, and will come back.
     Park,
     /// A parked request came back with its answers.
@@ -110,7 +111,7 @@ impl Task {
     fn step(&mut self, event: &TaskEvent, now: Time) -> bool {
         match event {
             TaskEvent::Join => self.holders = self.holders.saturating_add(1),
-            TaskEvent::Leave => self.let_go(1, now),
+            TaskEvent::Leave(departure) if !self.departures.contains(departure) => self.leave(*departure, now),
             TaskEvent::Park => self.parked = self.parked.saturating_add(1),
             TaskEvent::Abandon if self.parked > 0 => {
                 let parked = std::mem::take(&mut self.parked);
@@ -191,6 +192,16 @@ impl Task {
             }
         }
         resumed
+    }
+
+    fn leave(&mut self, departure: Departure, now: Time) {
+        self.let_go(1, now);
+        if self.departures.len() >= MAX_DEPARTURES {
+            self.departures.remove(0);
+        }
+        if !self.has_ended() {
+            self.departures.push(departure);
+        }
     }
 
     fn let_go(&mut self, holders: u32, now: Time) {
@@ -281,7 +292,7 @@ mod tests {
         match kind {
             0 => TaskEvent::List,
             1 => TaskEvent::Join,
-            2 => TaskEvent::Leave,
+            2 => TaskEvent::Leave(Departure::random()),
             3 => TaskEvent::Park,
             4 => TaskEvent::Resume { round: task.round },
             5 => TaskEvent::Answer(vec![("q".into(), reply)]),
@@ -340,6 +351,15 @@ mod tests {
                 prop_assert_eq!(task.expires_at().is_some(), task.has_ended());
             }
         }
+    }
+
+    #[test]
+    fn a_request_leaves_only_once_however_often_that_is_written() {
+        let mut task = fixtures::task(ProcessId::random());
+        let leave = TaskEvent::Leave(Departure::random());
+        let mut apply = |event| task.apply(event, Time::now());
+        assert!(apply(&TaskEvent::Join) && apply(&leave) && !apply(&leave));
+        assert_eq!((task.holders, task.has_ended()), (1, false));
     }
 
     #[test]

@@ -30,7 +30,7 @@ mod upkeep;
 use std::sync::Arc;
 
 pub use command::{ServerOption, StoreOption, tasks_command};
-pub use ids::{Caller, Digest, ProcessId, TaskId};
+pub use ids::{Caller, Departure, Digest, ProcessId, TaskId};
 pub use limiter::{Limiter, RateKey, Ticket};
 pub use live_task::LiveTask;
 pub use machine::{OwnerEvent, TaskEvent};

@@ -10,8 +10,8 @@ use serde_json::Number;
 
 use super::later_fields::LaterFields;
 use super::{
-    Caller, Digest, Ending, Failure, Groups, Outcome, Principal, ProcessId, Reason, StoreOption, Target, TaskId, Terms,
-    Time, tasks_command,
+    Caller, Departure, Digest, Ending, Failure, Groups, Outcome, Principal, ProcessId, Reason, StoreOption, Target,
+    TaskId, Terms, Time, tasks_command,
 };
 use crate::capacity::SMALL;
 use crate::protocol::json::Object;
@@ -41,6 +41,9 @@ pub struct Task {
     pub listed: bool,
     /// The requests that wait for it or are parked, and the handles given out. With none left it is cancelled.
     pub holders: u32,
+    /// The latest that have left it with holders.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub departures: Vec<Departure>,
     /// Counts the rounds that the client was sent away with, and came back from.
     pub round: u32,
     /// Requests that were answered with questions and have not come back yet.
@@ -166,6 +169,7 @@ impl Task {
             twin_key: None,
             listed: false,
             holders: 1,
+            departures: Vec::new(),
             round: 0,
             parked: 0,
             owner: Owner::Process(owner),
