@@ -11,9 +11,8 @@ use super::call::ROUND_TTL;
 use super::state::Proxy;
 use crate::capacity::SMALL;
 use crate::protocol::Response;
-use crate::task::{Caller, Failure, LiveTask, Outcome, OwnerEvent, Reason, StoreErrorKind};
+use crate::task::{Caller, Failure, LiveTask, OUTAGE_RETRY, Outcome, OwnerEvent, Reason, StoreErrorKind};
 
-const RETRY: Duration = Duration::from_millis(500);
 /// How long a large result that does not fit waits for room, if smaller writes do fit.
 const ROOM_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -59,7 +58,7 @@ pub async fn end_task(proxy: &Proxy, live: &LiveTask, outcome: Outcome) {
                 return;
             }
         }
-        sleep(RETRY).await;
+        sleep(OUTAGE_RETRY).await;
     }
 }
 

@@ -18,12 +18,12 @@ use super::row::SentRow;
 use super::screen::{check_action, screen};
 use super::snapshot::Destination;
 use super::state::Proxy;
-use super::stored_parts::{OUTAGE_RETRY, prepare_pages};
+use super::stored_parts::prepare_pages;
 use super::tally::Tally;
 use crate::config::Action;
 use crate::protocol::Response;
 use crate::task::{
-    Digest, Ending, Failure, LiveTask, Outcome, OwnerEvent, Phase, Reason, StoreError, TaskEvent, Ticket,
+    Digest, Ending, Failure, LiveTask, OUTAGE_RETRY, Outcome, OwnerEvent, Phase, Reason, StoreError, TaskEvent, Ticket,
 };
 use crate::upstream::{
     CallClient, CallEvents, CallSpec, InUse, Instance, Party, SentCall, UpstreamError, UpstreamErrorKind, WantedNews,
@@ -31,6 +31,8 @@ use crate::upstream::{
 
 /// The pause before a call is tried on an upstream's next connection.
 const RECONNECT: Duration = Duration::from_millis(200);
+/// How soon a run asks again for an instance that it can only wait for.
+const INSTANCE_RETRY: Duration = Duration::from_secs(1);
 
 /// Owned by its tokio task, which lasts until the outcome is stored or the call stops being this
 /// process's to run. Requests see it only through its [`LiveTask`].
@@ -281,12 +283,12 @@ impl Run {
                     if error.need.is_some() {
                         self.reporter.show_status(&format!("Waiting. {error}"));
                     }
-                    sleep(OUTAGE_RETRY).await;
+                    sleep(INSTANCE_RETRY).await;
                 }
                 // An approval is not spent on a refusal that will pass.
                 Err(error) if error.kind == UpstreamErrorKind::NoPlace && self.live.task().approved => {
                     self.reporter.show_status("Waiting for a place under `max_instances`");
-                    self.within(place_deadline, sleep(OUTAGE_RETRY)).await?;
+                    self.within(place_deadline, sleep(INSTANCE_RETRY)).await?;
                 }
                 Err(error) if self.live.task().attempts > 0 => {
                     let message = format!("The call was interrupted, and may have run. {error}");

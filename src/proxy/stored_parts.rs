@@ -7,10 +7,8 @@ use super::allowances::Allowance;
 use super::state::Proxy;
 use crate::protocol::Request;
 use crate::task::result::Results;
-use crate::task::{LiveTask, StoreError, Task};
+use crate::task::{LiveTask, StoreError, Task, through_outage};
 
-/// How soon a run tries again what it can only wait for.
-pub(super) const OUTAGE_RETRY: Duration = Duration::from_secs(1);
 /// Whoever waits for a result has it before it is read once more, for its pages.
 const PAGES_DELAY: Duration = Duration::from_secs(1);
 
@@ -28,35 +26,24 @@ pub async fn with_reply(proxy: &Proxy, task: Arc<Task>) -> Result<Arc<Task>, Sto
 
 /// Like [`with_reply`], for a request that has no other way to the result. It waits out an outage.
 pub(super) async fn await_reply(proxy: &Proxy, task: Arc<Task>) -> Arc<Task> {
-    loop {
-        match with_reply(proxy, task.clone()).await {
-            Ok(whole) => return whole,
-            Err(error) if error.is_retryable() => Box::pin(tokio::time::sleep(OUTAGE_RETRY)).await,
-            Err(_) => return task,
-        }
-    }
+    through_outage(|| with_reply(proxy, task.clone())).await.unwrap_or(task)
 }
 
 /// It waits out an outage, so the error is for good.
 pub(super) async fn await_request(proxy: &Proxy, live: &LiveTask) -> Result<Request, StoreError> {
-    let request = find_request(proxy, live).await?;
+    let request = through_outage(|| find_request(proxy, live)).await?;
     // A running task whose store was deleted is stored again without its request.
     if request.text().is_empty() { Err(StoreError::lost_arguments()) } else { Ok(request) }
 }
 
 async fn find_request(proxy: &Proxy, live: &LiveTask) -> Result<Request, StoreError> {
-    loop {
-        if let Some(request) = live.request() {
-            return Ok(request);
-        }
-        let task = live.task();
-        let size = task.only_stored.request.unwrap_or_default() as usize;
-        let room = proxy.allowances.hold(Allowance::Reloads, &task.caller, size).await;
-        match proxy.tasks.load_request(task.id, room).await {
-            Err(error) if error.is_retryable() => tokio::time::sleep(OUTAGE_RETRY).await,
-            loaded => return loaded,
-        }
+    if let Some(request) = live.request() {
+        return Ok(request);
     }
+    let task = live.task();
+    let size = task.only_stored.request.unwrap_or_default() as usize;
+    let room = proxy.allowances.hold(Allowance::Reloads, &task.caller, size).await;
+    proxy.tasks.load_request(task.id, room).await
 }
 
 /// Starts to store the chunks of a task that has just ended, if its result is large.

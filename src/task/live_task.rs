@@ -2,23 +2,17 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use tokio::sync::{Mutex, watch};
 
 use super::context::TaskContext;
-use super::store::Part;
+use super::store::{OUTAGE_RETRY, Part, through_outage};
 use super::{
     Departure, Failure, Inserted, Outcome, OwnerEvent, Phase, Progress, Reason, StoreError, Task, TaskEvent, TaskId,
     TaskNews, TaskStore, Time,
 };
 use crate::capacity::{Hold, SMALL};
 use crate::protocol::{Message, Request, WeakRequest, shorten};
-
-/// How often a write that must not be lost is tried again.
-const WRITE_RETRY: Duration = Duration::from_millis(500);
-const READ_RETRY: Duration = Duration::from_secs(1);
-const CLEAN_UP_RETRY: Duration = Duration::from_secs(2);
 
 /// A task that this process runs or watches: its latest known state, and the way to change it.
 ///
@@ -177,7 +171,7 @@ impl LiveTask {
                 Err(_) => {}
             }
             // Boxed, so that a call which never gets here doesn't carry a timer.
-            Box::pin(tokio::time::sleep(WRITE_RETRY)).await;
+            Box::pin(tokio::time::sleep(OUTAGE_RETRY)).await;
         }
     }
 
@@ -283,18 +277,11 @@ impl LiveTask {
 
     /// Reloads it unless it has reached `version` by itself, as it does after its own writes.
     pub(super) async fn catch_up(&self, version: i64) {
-        while self.task().version < version {
-            match self.refresh().await {
-                Ok(()) => return,
-                Err(error) if error.is_retryable() => {}
-                Err(error) => {
-                    if !self.has_logged_damage.swap(true, Ordering::Relaxed) {
-                        tracing::error!(task = %self.id, "{error}");
-                    }
-                    return;
-                }
-            }
-            tokio::time::sleep(READ_RETRY).await;
+        let attempt = || async { if self.task().version < version { self.refresh().await } else { Ok(()) } };
+        if let Err(error) = through_outage(attempt).await
+            && !self.has_logged_damage.swap(true, Ordering::Relaxed)
+        {
+            tracing::error!(task = %self.id, "{error}");
         }
     }
 
@@ -369,11 +356,7 @@ async fn void_doubtful_insert(store: Arc<dyn TaskStore>, mut task: Arc<Task>) {
     void.twin_key = None;
     void.reply = None;
     void.version += 1;
-    while let Err(error) = store.insert(task.clone(), u32::MAX).await {
-        if !error.is_retryable() {
-            tracing::error!(task = %task.id, "{error}");
-            return;
-        }
-        tokio::time::sleep(CLEAN_UP_RETRY).await;
+    if let Err(error) = through_outage(|| store.insert(task.clone(), u32::MAX)).await {
+        tracing::error!(task = %task.id, "{error}");
     }
 }

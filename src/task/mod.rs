@@ -44,9 +44,9 @@ pub use record::{Note, OnlyStored, Owner, Phase, Progress, Question, Task, Wait}
 pub use store::MemoryStore;
 pub use store::{
     Callers, Chunk, Cluster, ConfigInForce, Cursor, Explained, HostReport, IndexRange, Inserted, Liveness, LogBatch,
-    LogStore, MemoStore, MessageBus, OfferStore, Part, Presence, Query, ResultStore, Serving, SessionStore,
-    SignInStore, Store, StoreError, StoreErrorKind, StoredOffer, StoredSignIn, TaskStore, TwinIndex, UpstreamHealth,
-    default_stores, is_missing,
+    LogStore, MemoStore, MessageBus, OUTAGE_RETRY, OfferStore, Part, Presence, Query, ResultStore, Serving,
+    SessionStore, SignInStore, Store, StoreError, StoreErrorKind, StoredOffer, StoredSignIn, TaskStore, TwinIndex,
+    UpstreamHealth, default_stores, is_missing, through_outage,
 };
 pub use tasks::Tasks;
 pub use terms::{LocalOrigin, Target, Terms, call_key};
