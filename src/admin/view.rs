@@ -76,7 +76,7 @@ pub fn questions_in(details: &Object) -> Vec<Question> {
 /// The stored history, between a note of the start and one of the end.
 pub(super) fn history(task: &Task) -> Vec<NoteView> {
     let note = |at, event: &str| Note { at, event: event.into(), by: None };
-    let is_noted = task.history.last().is_some_and(|last| last.event == "cancelled");
+    let is_noted = task.history.last().is_some_and(|last| last.event == Note::CANCELLED);
     let end = task.ended_at().filter(|_| !is_noted).map(|at| note(at, envelope::status(task)));
     [note(task.created_at, "created")].into_iter().chain(task.history.clone()).chain(end).map(NoteView::of).collect()
 }

@@ -9,7 +9,9 @@ use clap::{ArgGroup, Args};
 use super::output;
 use crate::admin::TypedArguments;
 use crate::app;
-use crate::config::{FOREVER, GivenRemote, GivenServer, GivenUrl, Report, Source, StoreConfig, is_variable_name};
+use crate::config::{
+    FOREVER, GivenRemote, GivenServer, GivenUrl, Report, Source, StoreConfig, is_variable_name, web_url,
+};
 use crate::task::{default_stores, is_missing};
 
 pub const DEFAULT_FILE: &str = "lro.toml";
@@ -71,7 +73,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub fn is_url(text: &str) -> bool {
-    url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
+    web_url(text).is_some()
 }
 
 pub fn parse_url(text: &str) -> Result<String, &'static str> {

@@ -123,6 +123,11 @@ impl fmt::Debug for SignInSettings {
     }
 }
 
+/// `None` unless it is an `http` or `https` address.
+pub fn web_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+}
+
 /// Whether the address is on this machine.
 pub fn is_loopback(url: &Url) -> bool {
     match url.host() {

@@ -45,7 +45,7 @@ pub use given::{GivenRemote, GivenServer, GivenUrl};
 pub use hook::{Hook, HookTarget};
 pub use hosts::HostTables;
 pub use last_good::LastGood;
-pub use launch::{Endpoint, Launch, Program, SignInSettings, TransportConfig, is_loopback};
+pub use launch::{Endpoint, Launch, Program, SignInSettings, TransportConfig, is_loopback, web_url};
 pub use model::{
     COMMAND_LINE_UPSTREAM, Config, ConfigFormat, OidcConfig, RuledTool, ServerConfig, StoreConfig, Token,
     UpstreamConfig, base_of,

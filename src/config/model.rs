@@ -6,13 +6,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use oauth2::ClientSecret;
-use url::Url;
 
 use super::choices::{Action, Audit, Instances, NoticeEvent, Start};
 use super::diagnostic::Report;
 use super::hook::Hook;
 use super::hosts::HostTables;
-use super::launch::{Endpoint, Launch, TransportConfig};
+use super::launch::{Endpoint, Launch, TransportConfig, web_url};
 use super::roles::{Role, Roles};
 use super::rule_set::RuleSet;
 use super::rules::Rules;
@@ -232,8 +231,7 @@ impl ServerConfig {
 
     /// The address of `/mcp` as clients have it, if the config tells.
     pub fn mcp_url(&self) -> Option<String> {
-        let is_address = |text: &String| Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-        let audience = || Some(self.oidc.as_ref()?.audience.clone()).filter(is_address);
+        let audience = || Some(self.oidc.as_ref()?.audience.clone()).filter(|text| web_url(text).is_some());
         self.public_url.as_ref().map(|url| format!("{url}/mcp")).or_else(audience)
     }
 }

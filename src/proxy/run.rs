@@ -23,7 +23,8 @@ use super::tally::Tally;
 use crate::config::Action;
 use crate::protocol::Response;
 use crate::task::{
-    Digest, Ending, Failure, LiveTask, OUTAGE_RETRY, Outcome, OwnerEvent, Phase, Reason, StoreError, TaskEvent, Ticket,
+    Digest, Ending, Failure, LiveTask, Note, OUTAGE_RETRY, Outcome, OwnerEvent, Phase, Reason, StoreError, TaskEvent,
+    Ticket,
 };
 use crate::upstream::{
     CallClient, CallEvents, CallSpec, InUse, Instance, Party, SentCall, UpstreamError, UpstreamErrorKind, WantedNews,
@@ -237,7 +238,7 @@ impl Run {
             None => decided.await,
         };
         if task.approved {
-            self.audit_decision("approved", Some("action"));
+            self.audit_decision(Note::APPROVED, Some("action"));
         }
         Ok(())
     }
@@ -402,9 +403,9 @@ impl Run {
         let task = self.live.task();
         prepare_pages(&self.proxy, task.clone());
         if matches!(task.ending(), Some(Ending::Failed(Failure { reason: Reason::Rejected, .. }))) {
-            self.audit_decision("rejected", Some("action"));
-        } else if task.history.last().is_some_and(|note| note.event == "cancelled") && task.process().is_some() {
-            self.audit_decision("cancelled", None);
+            self.audit_decision(Note::REJECTED, Some("action"));
+        } else if task.history.last().is_some_and(|note| note.event == Note::CANCELLED) && task.process().is_some() {
+            self.audit_decision(Note::CANCELLED, None);
         }
         if task.listed
             && let Some(ending) = task.ending()

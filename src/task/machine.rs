@@ -129,7 +129,7 @@ impl Task {
             TaskEvent::Approve { by } if self.phase == Phase::AwaitingApproval => {
                 self.approved = true;
                 self.phase = Phase::Ready;
-                self.note("approved", Some(by), now);
+                self.note(Note::APPROVED, Some(by), now);
             }
             TaskEvent::Reject { by, reason } if self.phase == Phase::AwaitingApproval => {
                 let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
@@ -255,7 +255,7 @@ impl Task {
     fn end(&mut self, outcome: &Outcome, by: Option<&String>, now: Time) {
         let ending = Ending::of(outcome);
         if by.is_some() {
-            self.note(if ending == Ending::Cancelled { "cancelled" } else { "rejected" }, by, now);
+            self.note(if ending == Ending::Cancelled { Note::CANCELLED } else { Note::REJECTED }, by, now);
         }
         if let Outcome::Reply(reply) = outcome {
             self.reply = Some(reply.clone());

@@ -147,6 +147,13 @@ pub struct Note {
     pub by: Option<String>,
 }
 
+/// The events that are looked for in a history. These words are stored.
+impl Note {
+    pub const APPROVED: &str = "approved";
+    pub const REJECTED: &str = "rejected";
+    pub const CANCELLED: &str = "cancelled";
+}
+
 impl Task {
     pub fn new(
         caller: Caller,

@@ -8,7 +8,7 @@ use url::Url;
 use super::oauth;
 use crate::config::field::Field;
 use crate::config::given::{GivenRemote, GivenUrl};
-use crate::config::launch::Endpoint;
+use crate::config::launch::{Endpoint, web_url};
 use crate::config::model::COMMAND_LINE_UPSTREAM;
 use crate::config::reader::{ConfigReader, Secrecy};
 use crate::config::secrets::{Secrets, keys_in_url};
@@ -84,7 +84,7 @@ fn complete(
 fn parse_url(text: &str, secrets: &mut Secrets) -> Option<Url> {
     secrets.add_those_of_url(text);
     keys_in_url(text).for_each(|key| secrets.add(key));
-    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+    web_url(text)
 }
 
 pub fn read_headers(table: Field, reader: &mut ConfigReader) -> HeaderMap {

@@ -10,6 +10,7 @@ use super::unset::report_needed;
 use crate::config::diagnostic::Diagnostic;
 use crate::config::field::Field;
 use crate::config::keys;
+use crate::config::launch::web_url;
 use crate::config::model::{ServerConfig, Token, base_of};
 use crate::config::reader::{ConfigReader, Needs, Secrecy};
 
@@ -60,9 +61,9 @@ fn read_address(field: Field, reader: &mut ConfigReader) -> Option<String> {
 fn read_public_url(field: Field, reader: &mut ConfigReader) -> Option<String> {
     let text = reader.expanded(field, Secrecy::Plain)?;
     let is_bare = |url: &Url| url.query().is_none() && url.fragment().is_none() && !url.authority().contains('@');
-    match Url::parse(&text) {
-        Ok(url) if matches!(url.scheme(), "http" | "https") && is_bare(&url) => Some(base_of(url.as_str()).into()),
-        _ => {
+    match web_url(&text).filter(is_bare) {
+        Some(url) => Some(base_of(url.as_str()).into()),
+        None => {
             let message = "`public_url` is not a plain http:// or https:// address".into();
             reader.refuse(field.span(), message, r#"for example: public_url = "https://mcp.example.com""#)
         }
