@@ -1,4 +1,4 @@
-//! Makes an ended task's call once more. It is a new call in every way: it is the asker's, and passes today's rules.
+//! Makes an ended task's call once more. It is a new call in every way: it is the requester's, and passes today's rules.
 
 use std::sync::Arc;
 
@@ -43,17 +43,22 @@ impl Rerun {
     }
 
     /// On a shared server, for the earlier task's own caller. Returns the new task.
-    pub async fn start(&self, proxy: &Arc<Proxy>, asker: Principal<'_>, changes: &TypedArguments) -> Result<Arc<Task>> {
+    pub async fn start(
+        &self,
+        proxy: &Arc<Proxy>,
+        requester: Principal<'_>,
+        changes: &TypedArguments,
+    ) -> Result<Arc<Task>> {
         let tool = self.tool_in(&proxy.config())?;
-        let upstreams = UpstreamView::of_task(&proxy.upstreams, &self.0, asker);
+        let upstreams = UpstreamView::of_task(&proxy.upstreams, &self.0, requester);
         let destination = route_typed_call(upstreams, &tool).await;
         let destination = destination.map_err(|error| AdminError::WrongState(error.message))?;
         self.check_route(&destination.route.target)?;
         let arguments = self.arguments(&changes.for_tool(destination.route.definition.as_deref()));
         let call = Call {
-            caller: asker.caller.clone(),
-            groups: asker.groups.clone(),
-            party: party_of(asker.caller),
+            caller: requester.caller.clone(),
+            groups: requester.groups.clone(),
+            party: party_of(requester.caller),
             profile: Self::profile(),
             request: Request::tool_call(&tool, &arguments),
             arrived: Instant::now(),
@@ -103,8 +108,8 @@ impl Rerun {
     }
 
     /// How its `lro` was started, if that was by the same local user.
-    pub fn origin_for(&self, asker: &Caller) -> Option<&LocalOrigin> {
-        self.0.terms.origin.as_deref().filter(|_| self.0.caller.is_same_local_user(asker))
+    pub fn origin_for(&self, requester: &Caller) -> Option<&LocalOrigin> {
+        self.0.terms.origin.as_deref().filter(|_| self.0.caller.is_same_local_user(requester))
     }
 
     /// Today's name of the tool, if the config has the same upstream.

@@ -16,8 +16,8 @@ use crate::upstream::{Health, Upstream};
 const RETRY: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
-pub struct Standing {
-    pub role: Serving,
+pub struct ProcessState {
+    pub serving: Serving,
     pub loaded_at: Time,
     pub reload_error: Option<String>,
 }
@@ -25,7 +25,7 @@ pub struct Standing {
 pub struct Announcer {
     pub proxy: Arc<Proxy>,
     pub hosts: Arc<Hosts>,
-    pub standing: watch::Receiver<Standing>,
+    pub state: watch::Receiver<ProcessState>,
     pub config: Option<String>,
     pub log: Log,
 }
@@ -49,18 +49,18 @@ impl Announcer {
                 () = tokio::time::sleep(RETRY), if shown != Some(presence) => {}
                 _ = swaps.changed() => {}
                 _ = host_changes.changed() => {}
-                Ok(()) = self.standing.changed() => {}
+                Ok(()) = self.state.changed() => {}
             }
         }
     }
 
     pub fn presence(&self) -> Presence {
-        let Standing { role, loaded_at, reload_error } = self.standing.borrow().clone();
+        let ProcessState { serving, loaded_at, reload_error } = self.state.borrow().clone();
         let snapshot = self.proxy.upstreams.snapshot();
         let report = &snapshot.config.report;
         let report =
             report.with(report.diagnostics.iter().chain(&snapshot.catalog.problems).take(20).cloned().collect());
-        let config_in_force = match (&role, &reload_error) {
+        let config_in_force = match (&serving, &reload_error) {
             (Serving::Http(_), _) | (_, Some(_)) => {
                 snapshot.config.shown_text().map(|text| ConfigInForce::Shown(text.into()))
             }
@@ -76,7 +76,7 @@ impl Announcer {
             hosts: self.hosts.reports(),
             config_in_force,
             fingerprints: snapshot.catalog.fingerprints.clone(),
-            ..Presence::new(self.proxy.tasks.process(), role)
+            ..Presence::new(self.proxy.tasks.process(), serving)
         }
     }
 

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::{Error, FailedStart, Log, OpenStores, Result};
-use crate::admin::api::{self, ApiContext, ApiFault, Asker, LARGEST_BODY, read_json};
+use crate::admin::api::{self, ApiContext, ApiFault, LARGEST_BODY, Requester, read_json};
 use crate::admin::page::{self, LocalGuard, SignInWay, SignInWays};
 use crate::admin::{AdminError, Census, FoundTask, StoreDesk, TaskCard, TaskDesk, TypedArguments};
 use crate::capacity::{Hold, off_thread};
@@ -109,8 +109,8 @@ async fn handle(State(server): State<Arc<PageServer>>, request: Request) -> Resp
 
 #[async_trait]
 impl ApiContext for PageServer {
-    fn asker(&self) -> Asker {
-        Asker { caller: os::user_name(), groups: Vec::new(), role: None, approver: true }
+    fn requester(&self) -> Requester {
+        Requester { caller: os::user_name(), groups: Vec::new(), role: None, approver: true }
     }
 
     fn desk(&self) -> StoreDesk {

@@ -8,7 +8,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::announcer::{Announcer, Standing};
+use super::announcer::{Announcer, ProcessState};
 use super::{Log, Result, open_tasks, require_upstream};
 use crate::admin::Notifier;
 use crate::config::{Config, FirstLoad, Needs, Source};
@@ -31,17 +31,17 @@ pub struct App {
     pub hosts: Arc<Hosts>,
     sign_ins: Arc<SignIns>,
     notifier: Arc<Notifier>,
-    standing: watch::Sender<Standing>,
+    state: watch::Sender<ProcessState>,
     reload: Arc<Notify>,
     announcer: AbortOnDropHandle<()>,
 }
 
 impl App {
-    pub async fn start(source: &Source, first: FirstLoad, role: Serving, log: &Log) -> Result<Self> {
+    pub async fn start(source: &Source, first: FirstLoad, serving: Serving, log: &Log) -> Result<Self> {
         let FirstLoad { config, reading } = first;
         log.hide(&config.secrets);
         require_upstream(&config)?;
-        let is_on_http = matches!(role, Serving::Http(_));
+        let is_on_http = matches!(serving, Serving::Http(_));
         if !is_on_http {
             log.keep_beside(&config.store);
         }
@@ -53,20 +53,20 @@ impl App {
             None => source.keep_as_good(&reading),
         }
         let tasks = open_tasks(&config.store).await?;
-        let purpose = if role == Serving::Call { Purpose::OneCall } else { Purpose::Serving };
+        let purpose = if serving == Serving::Call { Purpose::OneCall } else { Purpose::Serving };
         let sign_ins = SignIns::new(tasks.store().sign_ins.clone());
         let proxy = Proxy::start(config, purpose, tasks.clone(), Arc::new(SystemConnector(sign_ins.clone())));
         let hosts = Hosts::start(&proxy);
         // Lets the upstreams' processes start, and the store be opened meanwhile, before anything else takes time.
         tokio::task::yield_now().await;
 
-        let needs = if role == Serving::Call { Needs::Store } else { Needs::StoreAndServer };
-        let standing = watch::Sender::new(Standing { role, loaded_at: Time::now(), reload_error });
+        let needs = if serving == Serving::Call { Needs::Store } else { Needs::StoreAndServer };
+        let state = watch::Sender::new(ProcessState { serving, loaded_at: Time::now(), reload_error });
         let config = source.absolute_file().map(|file| file.display().to_string());
         let announcer = Announcer {
             proxy: proxy.clone(),
             hosts: hosts.clone(),
-            standing: standing.subscribe(),
+            state: state.subscribe(),
             config,
             log: log.clone(),
         };
@@ -75,16 +75,16 @@ impl App {
             tasks.store().liveness.announce(announcer.presence()).await?;
         }
         let reload = Arc::new(Notify::new());
-        let told = standing.clone();
+        let told = state.clone();
         let log = log.clone();
         let tell = move |loaded: std::result::Result<&Config, String>| {
-            told.send_modify(|standing| match loaded {
+            told.send_modify(|state| match loaded {
                 Ok(config) => {
                     log.hide(&config.secrets);
-                    standing.loaded_at = Time::now();
-                    standing.reload_error = None;
+                    state.loaded_at = Time::now();
+                    state.reload_error = None;
                 }
-                Err(error) => standing.reload_error = Some(log.mask(&error)),
+                Err(error) => state.reload_error = Some(log.mask(&error)),
             });
         };
         // No chore: only a watch that saw a save begin knows that the file is half written.
@@ -97,7 +97,7 @@ impl App {
             proxy,
             hosts,
             sign_ins,
-            standing,
+            state,
             reload,
             announcer: AbortOnDropHandle::new(announcer),
         })
@@ -115,7 +115,7 @@ impl App {
     }
 
     pub fn go_to_background(&self) {
-        self.standing.send_modify(|standing| standing.role = Serving::Background);
+        self.state.send_modify(|state| state.serving = Serving::Background);
     }
 
     /// Lets the tasks run to their end, then leaves nothing behind.

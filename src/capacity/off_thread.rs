@@ -9,14 +9,14 @@ const SLOW_TO_DECODE: usize = 128 * 1024;
 
 thread_local! {
     /// One piece of work at a time for each runtime: that bounds the copies, and leaves it a core.
-    static TURN: Arc<Mutex<()>> = Arc::default();
+    static LOCK: Arc<Mutex<()>> = Arc::default();
 }
 
 /// In the order of asking. If the process ends first, so does this wait.
 pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    let turn = TURN.with(Arc::clone).lock_owned().await;
+    let locked = LOCK.with(Arc::clone).lock_owned().await;
     let done = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
+        let _locked = locked;
         work()
     });
     match done.await.map_err(tokio::task::JoinError::try_into_panic) {
@@ -33,5 +33,5 @@ pub async fn off_thread_if_large<T: Send + 'static>(size: usize, work: impl FnOn
 
 /// Waits for all the work that was asked for so far.
 pub async fn off_thread_work_done() {
-    drop(TURN.with(Arc::clone).lock().await);
+    drop(LOCK.with(Arc::clone).lock().await);
 }

@@ -114,8 +114,8 @@ async fn charge(proxy: &Proxy, route: &Route, caller: &Caller) -> Result<Option<
 /// Whether a call of this size would have to wait for nothing, and its rules are still those in force.
 pub fn can_send_at_once(proxy: &Proxy, destination: &Destination, size: usize) -> bool {
     let route = &destination.route;
-    let is_held = route.has_queue() || route.rules.action == Action::Approve;
-    !is_held && route.is_from(&proxy.upstreams.config().load()) && destination.ready_instance(size).is_some()
+    let must_wait = route.has_queue() || route.rules.action == Action::Approve;
+    !must_wait && route.is_from(&proxy.upstreams.config().load()) && destination.ready_instance(size).is_some()
 }
 
 pub fn new_task(proxy: &Proxy, destination: &Destination, call: &Call) -> Task {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::apps::{AppSources, Apps, is_app_only};
-use super::route::{Route, RouteStanding};
+use super::route::{Route, RuleInputs};
 use crate::config::{Config, Diagnostic, Role, RuleTable, Severity, TransportConfig, UpstreamConfig, nearest};
 use crate::protocol::ListKind;
 use crate::protocol::headers::Mirror;
@@ -101,8 +101,8 @@ impl Catalog {
         let settings = &config.upstreams[upstream];
         let fingerprint = self.fingerprints[upstream];
         let target = Target { upstream: settings.name.clone(), fingerprint, tool: name, own_name, wraps_result: false };
-        let standing = RouteStanding { role: self.role.clone(), is_marked_read_only: is_marked_read_only(listing) };
-        let mut route = Route::new(upstream, Arc::new(target), config, standing);
+        let rule_inputs = RuleInputs { role: self.role.clone(), is_marked_read_only: is_marked_read_only(listing) };
+        let mut route = Route::new(upstream, Arc::new(target), config, rule_inputs);
         route.upstream_max_concurrent = settings.max_concurrent;
         route
     }

@@ -25,10 +25,10 @@ pub async fn end_task(proxy: &Proxy, live: &LiveTask, outcome: Outcome) {
             return;
         }
     };
-    let mut is_held = false;
+    let mut has_reported = false;
     let mut fit_since = Instant::now();
     while let Err(error) = live.update(live.as_owner(OwnerEvent::End(outcome.clone()))).await {
-        if !std::mem::replace(&mut is_held, true) {
+        if !std::mem::replace(&mut has_reported, true) {
             tracing::error!(task = %live.id, "{error}; the result is held until the store is back");
             live.show_unstored(&outcome);
             // If there is no room for that, its upstream waits, and nothing is lost.

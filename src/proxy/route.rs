@@ -23,7 +23,7 @@ pub struct Route {
     pub rules: Rules,
     /// The config that the rules are from. `None` for a request that rules don't apply to.
     config: Option<Weak<Config>>,
-    pub standing: RouteStanding,
+    pub rule_inputs: RuleInputs,
     /// Each of its calls gets an audit line.
     pub(super) is_audited: bool,
     pub upstream_max_concurrent: Option<u32>,
@@ -40,24 +40,24 @@ pub struct Route {
 
 /// What a route's rules depend on, besides the config and the tool's names.
 #[derive(Clone, Default)]
-pub struct RouteStanding {
+pub struct RuleInputs {
     /// That of the callers that it is for.
     pub role: Option<Arc<Role>>,
     pub is_marked_read_only: bool,
 }
 
 impl Route {
-    pub(super) fn new(upstream: usize, target: Arc<Target>, config: &Arc<Config>, standing: RouteStanding) -> Self {
+    pub(super) fn new(upstream: usize, target: Arc<Target>, config: &Arc<Config>, rule_inputs: RuleInputs) -> Self {
         let tool = RuledTool {
             upstream: &target.upstream,
             own_name: &target.own_name,
             name: &target.tool,
-            is_marked_read_only: standing.is_marked_read_only,
+            is_marked_read_only: rule_inputs.is_marked_read_only,
         };
         Self {
             upstream,
-            rules: config.rules_for(tool, standing.role.as_deref()),
-            standing,
+            rules: config.rules_for(tool, rule_inputs.role.as_deref()),
+            rule_inputs,
             target,
             config: Some(Arc::downgrade(config)),
             is_audited: config.server.audit == Audit::Calls,
@@ -85,17 +85,20 @@ impl Route {
     }
 
     pub(super) fn role_name(&self) -> Option<&str> {
-        self.standing.role.as_ref().map(|role| &*role.name)
+        self.rule_inputs.role.as_ref().map(|role| &*role.name)
     }
 
     /// Whether its rules may change with its tool's listing.
     pub(super) fn depends_on_listing(&self) -> bool {
-        self.is_for_a_tool() && self.standing.role.as_ref().is_some_and(|role| role.is_read_only())
+        self.is_for_a_tool() && self.rule_inputs.role.as_ref().is_some_and(|role| role.is_read_only())
     }
 
     /// The same tool with other rules.
-    pub(super) fn under(&self, config: &Arc<Config>, standing: RouteStanding) -> Self {
-        Self { definition: self.definition.clone(), ..Self::new(self.upstream, self.target.clone(), config, standing) }
+    pub(super) fn under(&self, config: &Arc<Config>, rule_inputs: RuleInputs) -> Self {
+        Self {
+            definition: self.definition.clone(),
+            ..Self::new(self.upstream, self.target.clone(), config, rule_inputs)
+        }
     }
 
     /// Whether its rules are still those in force.

@@ -13,7 +13,7 @@ use super::call::ROUND_TTL;
 use super::ending::{await_parked, end_task};
 use super::refusal::{Refusal, audit};
 use super::reporter::Reporter;
-use super::route::{Route, RouteStanding};
+use super::route::{Route, RuleInputs};
 use super::row::SentRow;
 use super::screen::{check_action, screen};
 use super::snapshot::Destination;
@@ -315,11 +315,11 @@ impl Run {
         if admitted.is_from(&config) && !admitted.depends_on_listing() {
             return admitted.clone();
         }
-        let standing = RouteStanding {
+        let rule_inputs = RuleInputs {
             role: self.live.task().principal().role(&config).cloned(),
             is_marked_read_only: instance.marks_read_only(&admitted.target.own_name),
         };
-        Arc::new(admitted.under(&config, standing))
+        Arc::new(admitted.under(&config, rule_inputs))
     }
 
     /// For a call that was admitted before its tool came to need approval.

@@ -36,7 +36,7 @@ const BY_HAND: &str =
 pub struct PageSignIn {
     client: Arc<dyn HttpClient>,
     known: Arc<Mutex<Option<KnownProvider>>>,
-    turns: Semaphore,
+    permits: Semaphore,
 }
 
 #[derive(Clone, Copy)]
@@ -90,7 +90,7 @@ pub struct PageTokens {
 
 impl PageSignIn {
     pub fn new(client: Arc<dyn HttpClient>) -> Self {
-        Self { client, known: Arc::default(), turns: Semaphore::new(MOST_AT_ONCE) }
+        Self { client, known: Arc::default(), permits: Semaphore::new(MOST_AT_ONCE) }
     }
 
     pub async fn begin(&self, site: PageSite<'_>) -> Result<PageFlow> {
@@ -106,7 +106,7 @@ impl PageSignIn {
         let server = &provider.server;
         let code = take_code(CodeAnswer::read(&query), &flow.request, &server.issuer, server.names_its_issuer())?;
         let terms = provider.terms_with(flow.client);
-        let _turn = self.take_turn()?;
+        let _permit = self.take_permit()?;
         let tokens =
             provider.service(&terms).redeem(flow.request.returning_to(provider.redirect.clone()), code).await?;
         Ok(PageTokens::new(tokens, terms.client))
@@ -115,13 +115,13 @@ impl PageSignIn {
     pub async fn renew(&self, site: PageSite<'_>, PageRenewal { client, token }: PageRenewal) -> Result<PageTokens> {
         let provider = self.provider(site).await?;
         let terms = provider.terms_with(client);
-        let _turn = self.take_turn()?;
+        let _permit = self.take_permit()?;
         let tokens = provider.service(&terms).refresh(&token).await?;
         Ok(PageTokens::new(NewTokens { refresh: tokens.refresh.or(Some(token)), ..tokens }, terms.client))
     }
 
-    fn take_turn(&self) -> Result<SemaphorePermit<'_>> {
-        self.turns.try_acquire().map_err(|_| Passing.because("too many sign-ins are under way; try again"))
+    fn take_permit(&self) -> Result<SemaphorePermit<'_>> {
+        self.permits.try_acquire().map_err(|_| Passing.because("too many sign-ins are under way; try again"))
     }
 
     async fn provider(&self, PageSite { config, address }: PageSite<'_>) -> Result<Arc<PageProvider>> {

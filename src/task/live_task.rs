@@ -159,14 +159,14 @@ impl LiveTask {
     /// Applies an event that must not be lost, waiting for the store if it is down. If the task can
     /// never be stored again, it changes in memory alone, so that its run and its waiters end.
     pub async fn update_until_stored(&self, event: TaskEvent) -> bool {
-        let mut is_held = false;
+        let mut has_reported = false;
         loop {
             match self.update(event.clone()).await {
                 Ok(changed) => return changed,
                 Err(error) if !error.is_retryable() => return self.give_up_storing(&event, &error),
-                Err(error) if !is_held => {
-                    is_held = true;
-                    self.report_held(&event, &error);
+                Err(error) if !has_reported => {
+                    has_reported = true;
+                    self.report_outage(&event, &error);
                 }
                 Err(_) => {}
             }
@@ -175,7 +175,7 @@ impl LiveTask {
         }
     }
 
-    fn report_held(&self, event: &TaskEvent, error: &StoreError) {
+    fn report_outage(&self, event: &TaskEvent, error: &StoreError) {
         tracing::error!(task = %self.id, "{error}; the change is held until the store is back");
         if let TaskEvent::Owner(_, OwnerEvent::End(outcome)) = event {
             self.show_unstored(outcome);

@@ -22,7 +22,7 @@ pub struct Memos {
     tasks: Arc<Tasks>,
     by_caller: Mutex<HashMap<Caller, HashMap<Digest, Memo>>>,
     /// Held across each use of the store, which keeps those in order.
-    store_turn: tokio::sync::Mutex<()>,
+    store_lock: tokio::sync::Mutex<()>,
     was_read: SetOnce<()>,
     started: Instant,
     changed: watch::Sender<()>,
@@ -34,7 +34,7 @@ impl Memos {
         let memos = Arc::new(Self {
             tasks,
             by_caller: Mutex::default(),
-            store_turn: tokio::sync::Mutex::default(),
+            store_lock: tokio::sync::Mutex::default(),
             was_read: SetOnce::new(),
             started: Instant::now(),
             changed,
@@ -68,7 +68,7 @@ impl Memos {
         self.insert(&memo);
         let memos = self.clone();
         self.tasks.pending_writes().spawn(async move {
-            let _turn = memos.store_turn.lock().await;
+            let _locked = memos.store_lock.lock().await;
             // A reading that was under way may have undone it.
             memos.insert(&memo);
             match memos.tasks.store().memos.keep(memo).await {
@@ -84,7 +84,7 @@ impl Memos {
         self.remove(&memo);
         let memos = self.clone();
         self.tasks.pending_writes().spawn(async move {
-            let _turn = memos.store_turn.lock().await;
+            let _locked = memos.store_lock.lock().await;
             memos.remove(&memo);
             let was_stored = memos.tasks.store().memos.forget(memo.key()).await;
             memos.tell_replicas().await;
@@ -125,7 +125,7 @@ impl Memos {
     }
 
     async fn read(&self) {
-        let _turn = self.store_turn.lock().await;
+        let _locked = self.store_lock.lock().await;
         // A store that fails is reported by the calls that need it.
         let Ok(stored) = self.tasks.store().memos.memos(Time::now()).await else { return };
         self.by_caller.lock().clear();

@@ -15,19 +15,19 @@ use crate::capacity::Hold;
 
 /// Its JSON form is the API's.
 #[derive(Serialize)]
-pub struct Asker {
+pub struct Requester {
     pub caller: String,
     pub groups: Vec<String>,
     pub role: Option<String>,
     pub approver: bool,
 }
 
-/// For one request, whose asker has been admitted.
+/// For one request, whose requester has been admitted.
 #[async_trait]
 pub trait ApiContext: Send + Sync {
-    fn asker(&self) -> Asker;
+    fn requester(&self) -> Requester;
 
-    /// With the asker's rights as they are now.
+    /// With the requester's rights as they are now.
     fn desk(&self) -> StoreDesk;
 
     async fn read_body(&self, body: Body) -> std::result::Result<(Vec<u8>, Hold), ApiFault>;
@@ -37,7 +37,7 @@ pub trait ApiContext: Send + Sync {
         Hold::default()
     }
 
-    /// Returns when a wait for news must end early. With an error, the asker must come again.
+    /// Returns when a wait for news must end early. With an error, the requester must come again.
     async fn end_of_waiting(&self) -> Result<()> {
         std::future::pending().await
     }

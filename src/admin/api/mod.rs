@@ -10,7 +10,7 @@ mod routes;
 pub(super) mod shapes;
 mod verbs;
 
-pub use context::{ApiContext, Asker};
+pub use context::{ApiContext, Requester};
 pub use fault::ApiFault;
 pub use request::{LARGEST_BODY, read_json};
 pub use routes::serve;

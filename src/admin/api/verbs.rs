@@ -45,12 +45,12 @@ impl Tagged {
 }
 
 pub fn me(request: &ApiRequest) -> String {
-    json::encode(request.context.asker())
+    json::encode(request.context.requester())
 }
 
 pub async fn status(request: &ApiRequest<'_>) -> ApiResult {
     when_changed(request, || async {
-        if !request.context.asker().approver {
+        if !request.context.requester().approver {
             return Err(AdminError::Forbidden("only an approver sees the server's status".into()).into());
         }
         let text = request.context.status().await?.to_string();
@@ -73,7 +73,7 @@ pub async fn list(request: &ApiRequest<'_>) -> ApiResult {
         let next = tasks.last().filter(|_| tasks.len() == limit as usize).map(|last| Cursor::at(last).to_string());
         let page = TaskPage { tasks: tasks.iter().map(|task| desk.card(task)).collect(), next };
         let versions: Vec<_> = tasks.iter().map(|task| (task.id, task.version)).collect();
-        Ok(Tagged::new(json::encode(page), (versions, request.context.asker().approver)))
+        Ok(Tagged::new(json::encode(page), (versions, request.context.requester().approver)))
     })
     .await
 }

@@ -29,8 +29,9 @@ pub async fn forward(request: &HostRequest) -> MethodResult {
             rounds::resume(request, &request.to_call(&request.message, Promotion::Never)).await?
     {
         // Those before the upstream that asked have been tried.
-        let asker = waiter.live.task().target.upstream.clone();
-        candidates.drain(..candidates.iter().position(|(other, _)| other.upstream.name == asker).unwrap_or(0));
+        let asking_upstream = waiter.live.task().target.upstream.clone();
+        candidates
+            .drain(..candidates.iter().position(|(other, _)| other.upstream.name == asking_upstream).unwrap_or(0));
         resumed = Some(waiter);
     }
     let mut failure = None;

@@ -80,9 +80,9 @@ const CALLERS: [(&str, &str, Rights); 15] = [
 ];
 
 impl Scene {
-    async fn new(owner: &str, asker: &str, stage: Stage) -> Self {
+    async fn new(owner: &str, requester: &str, stage: Stage) -> Self {
         let mut team = Team::new(CONFIG);
-        let [owner, token] = [owner, asker].map(|name| match name.split_once(':') {
+        let [owner, token] = [owner, requester].map(|name| match name.split_once(':') {
             Some((subject, group)) => team.signer.token(subject, &[group]),
             None => name.into(),
         });
@@ -110,10 +110,10 @@ impl Scene {
 
 #[tokio::test(start_paused = true)]
 async fn each_route_of_a_task_gives_each_caller_what_its_rights_allow_and_nothing_else() {
-    for (owner, asker, rights) in CALLERS {
+    for (owner, requester, rights) in CALLERS {
         for (route, body, stage, [of_owner, of_owning_approver, of_approver]) in ROUTES {
-            let case = format!("{route} by {asker:?} on a task of {owner:?}");
-            let scene = Scene::new(owner, asker, stage).await;
+            let case = format!("{route} by {requester:?} on a task of {owner:?}");
+            let scene = Scene::new(owner, requester, stage).await;
             let before = scene.store();
             let key = scene.team.rig.store.stored()[0].questions.first().map(|open| open.key.clone());
             let ask = async |id: &str| {
@@ -147,8 +147,8 @@ async fn each_route_of_a_task_gives_each_caller_what_its_rights_allow_and_nothin
 
 #[tokio::test(start_paused = true)]
 async fn lists_and_the_removal_of_all_keep_to_the_same_rights() {
-    for (owner, asker, rights) in CALLERS {
-        let scene = Scene::new(owner, asker, Stage::Ended).await;
+    for (owner, requester, rights) in CALLERS {
+        let scene = Scene::new(owner, requester, Stage::Ended).await;
         let ask = async |target: &str| scene.team.ask(&scene.token, target, "").await;
         let owners_name = scene.team.rig.store.stored()[0].caller.key();
         for target in [
@@ -159,7 +159,9 @@ async fn lists_and_the_removal_of_all_keep_to_the_same_rights() {
             let (status, shown) = ask(target).await;
             assert_eq!(status, if rights == Rights::NoToken { 401 } else { 200 });
             match rights {
-                Rights::NoToken | Rights::Stranger => scene.assert_hidden(&shown, &format!("{target} by {asker:?}")),
+                Rights::NoToken | Rights::Stranger => {
+                    scene.assert_hidden(&shown, &format!("{target} by {requester:?}"))
+                }
                 _ => assert_has(shown, &scene.id),
             }
         }
@@ -177,21 +179,21 @@ async fn lists_and_the_removal_of_all_keep_to_the_same_rights() {
             Rights::Stranger | Rights::Owner => 403,
             Rights::OwningApprover | Rights::Approver => 200,
         };
-        assert_eq!((status, shown.contains("processes")), (expected, expected == 200), "{asker:?}");
+        assert_eq!((status, shown.contains("processes")), (expected, expected == 200), "{requester:?}");
         ask("DELETE /api/tasks?status=ended").await;
         let is_own = matches!(rights, Rights::Owner | Rights::OwningApprover);
-        assert_eq!(scene.store().contains(SECRET), !is_own, "{asker:?} on a task of {owner:?}");
+        assert_eq!(scene.store().contains(SECRET), !is_own, "{requester:?} on a task of {owner:?}");
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_caller_is_needed_only_for_what_it_may_give() {
-    for (owner, asker, rights) in CALLERS.into_iter().filter(|(.., rights)| *rights != Rights::NoToken) {
+    for (owner, requester, rights) in CALLERS.into_iter().filter(|(.., rights)| *rights != Rights::NoToken) {
         let is_own = matches!(rights, Rights::Owner | Rights::OwningApprover);
         for (stage, is_needed) in [(Stage::AwaitsApproval, rights == Rights::Approver), (Stage::Asks, is_own)] {
-            let scene = Scene::new(owner, asker, stage).await;
+            let scene = Scene::new(owner, requester, stage).await;
             let needs = scene.team.api(&scene.token, "GET /api/needs", "").await;
-            assert_eq!(needs["count"], u64::from(is_needed), "{stage:?} for {asker:?} on a task of {owner:?}");
+            assert_eq!(needs["count"], u64::from(is_needed), "{stage:?} for {requester:?} on a task of {owner:?}");
             assert_eq!(needs.to_string().contains(&scene.id), is_needed);
         }
     }
@@ -199,8 +201,8 @@ async fn a_caller_is_needed_only_for_what_it_may_give() {
 
 #[tokio::test(start_paused = true)]
 async fn over_mcp_no_one_reaches_anothers_task_or_session_and_no_one_approves() {
-    for (owner, asker, rights) in CALLERS.into_iter().filter(|(.., rights)| *rights != Rights::NoToken) {
-        let scene = Scene::new(owner, asker, Stage::AwaitsApproval).await;
+    for (owner, requester, rights) in CALLERS.into_iter().filter(|(.., rights)| *rights != Rights::NoToken) {
+        let scene = Scene::new(owner, requester, Stage::AwaitsApproval).await;
         let is_own = matches!(rights, Rights::Owner | Rights::OwningApprover);
         let session =
             WebSession::open_with(&scene.team.web, &scene.token, json!({ "protocolVersion": "2025-11-25" })).await;
@@ -218,7 +220,11 @@ async fn over_mcp_no_one_reaches_anothers_task_or_session_and_no_one_approves() 
             ("tasks/cancel", named.clone(), false),
         ] {
             let result = request(&session, method, params).await["result"].to_string();
-            assert_eq!(result.contains(&scene.id), finds_it, "{method} by {asker:?} on a task of {owner:?}: {result}");
+            assert_eq!(
+                result.contains(&scene.id),
+                finds_it,
+                "{method} by {requester:?} on a task of {owner:?}: {result}"
+            );
         }
         let task = &scene.team.rig.store.stored()[0];
         assert_eq!((task.approved, task.has_ended()), (false, is_own));

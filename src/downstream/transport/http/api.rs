@@ -19,7 +19,7 @@ use super::pass::Pass;
 use super::response::LastMessage;
 use super::server::{HttpServer, ServerEnd};
 use super::{body, guard};
-use crate::admin::api::{self, ApiContext, ApiFault, Asker, LARGEST_BODY};
+use crate::admin::api::{self, ApiContext, ApiFault, LARGEST_BODY, Requester};
 use crate::admin::{AdminError, Census, FoundTask, Person, Rerun, StoreDesk, TaskCard, TypedArguments};
 use crate::capacity::Hold;
 use crate::downstream::reply_body::{self, Placement, ReplyBody};
@@ -67,10 +67,10 @@ async fn serve(end: &ServerEnd, head: &Parts, body: Body) -> Result<ReplyBody, A
 
 #[async_trait]
 impl ApiContext for CallersRequest<'_> {
-    fn asker(&self) -> Asker {
+    fn requester(&self) -> Requester {
         let config = self.proxy.config();
         let role = self.pass.principal().role(&config);
-        Asker {
+        Requester {
             caller: self.pass.caller.to_string(),
             groups: self.pass.token.groups.names().into(),
             role: role.map(|role| role.name.to_string()),

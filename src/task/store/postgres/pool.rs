@@ -43,7 +43,7 @@ pub struct PostgresPool {
     /// Set while the lease can't reach the database, so that no one else waits to learn the same.
     outage: Mutex<Option<StoreError>>,
     connections: Pool<PooledDialer>,
-    large_turns: Arc<Semaphore>,
+    large_permits: Arc<Semaphore>,
     /// The URL without its password or its options.
     name: String,
 }
@@ -74,8 +74,8 @@ impl PostgresPool {
         let build = || -> UrlResult<Self> {
             let dialer = Arc::new(Dialer::new(url)?);
             let connections = Pool::builder(PooledDialer(dialer.clone())).max_size(POOL_SIZE).build()?;
-            let large_turns = Arc::new(Semaphore::new(LARGE_AT_ONCE));
-            Ok(Self { dialer, outage: Mutex::new(None), connections, large_turns, name: name.clone() })
+            let large_permits = Arc::new(Semaphore::new(LARGE_AT_ONCE));
+            Ok(Self { dialer, outage: Mutex::new(None), connections, large_permits, name: name.clone() })
         };
         // The cause may quote the password, so only its masked text is kept.
         build().map_err(|cause| StoreError::new(StoreErrorKind::NeedsRepair, secrets.mask(&describe(&name, &*cause))))
@@ -150,12 +150,12 @@ impl PostgresPool {
         if size <= SLOW_TO_SEND {
             return self.run(SqlText::Fixed(sql), &borrow(&values(&source))).await;
         }
-        let turn = self.large_turns.clone().acquire_owned().await;
+        let permit = self.large_permits.clone().acquire_owned().await;
         self.check_outage()?;
         let dialer = self.dialer.clone();
         let patience = PATIENCE + Duration::from_secs((size / BYTES_A_SECOND) as u64);
         let run = async move {
-            let _turn = turn;
+            let _permit = permit;
             let (client, connection) = dialer.connect().await?;
             tokio::spawn(connection);
             let Ok(rows) = timeout(patience, client.query(sql, &borrow(&values(&source)))).await else {
