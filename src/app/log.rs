@@ -19,7 +19,8 @@ use crate::config::{Secrets, StoreConfig};
 use crate::os;
 use crate::protocol::escape_controls;
 
-const DEFAULT_FILTER: &str = "warn,lro=info,audit=info,stderr=info";
+/// In the demo, `rmcp` would warn of each error that it replies with.
+const DEFAULT_FILTER: &str = "warn,lro=info,audit=info,stderr=info,rmcp=error";
 /// Lines past this many waiting ones are dropped, and counted.
 const QUEUE: usize = 4096;
 /// Between two writes, so that a flood of lines doesn't wake a thread for each.

@@ -54,9 +54,7 @@ impl StatusCommand {
         let Census { processes, sign_ins, orphans, .. } = &census;
         let mut parts: Vec<_> = processes.iter().map(|process| describe(process, census.tasks_of(process))).collect();
         if parts.is_empty() && counted.is_ok() {
-            parts.push(
-                "No lro is running on this store. One that began with another [store] shows with --store.".into(),
-            );
+            parts.push("No lro is running on this store. If yours uses another store, name it with --store.".into());
         }
         parts.extend(sign_ins.iter().filter_map(describe_sign_in));
         parts.extend(failed_starts.iter().map(describe_failure));

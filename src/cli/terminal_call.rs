@@ -52,7 +52,7 @@ enum CallReturn {
 impl TerminalCall {
     pub fn run(self, first: FirstLoad, process: &mut Process) -> Result<Exit> {
         let keyboard = Keyboard::if_present();
-        let profile = self.profile(&first.config, keyboard.is_some());
+        let can_be_asked = self.can_be_asked(&first.config, keyboard.is_some());
         app::block_on(async {
             let mut signals = Signals::new()?;
             let mut front_signals = process.front_signals()?;
@@ -62,7 +62,7 @@ impl TerminalCall {
                 process.log.share_terminal();
             }
             let returned = tokio::select! {
-                returned = self.call(&app.proxy, profile, &mut terminal) => returned,
+                returned = self.call(&app.proxy, can_be_asked, &mut terminal) => returned,
                 () = app.stopped(&mut signals) => Ok(CallReturn::Ended(Outcome::Cancelled)),
                 _ = front_signals() => Ok(CallReturn::Ended(Outcome::Cancelled)),
             };
@@ -95,14 +95,12 @@ impl TerminalCall {
     }
 
     /// A tool may ask only if someone will learn of its question. Otherwise it had better go on without.
-    fn profile(&self, config: &Config, has_keyboard: bool) -> Profile {
-        let may_ask = match self.manner {
+    fn can_be_asked(&self, config: &Config, has_keyboard: bool) -> bool {
+        match self.manner {
             _ if self.earlier.is_some() => true,
             CallManner::Awaited => has_keyboard,
             CallManner::Detached => has_keyboard || config.tells_of(NoticeEvent::Question),
-        };
-        let capabilities = if may_ask { Rerun::CAPABILITIES } else { "{}" };
-        Profile { capabilities: Capabilities::new(capabilities), ..Profile::default() }
+        }
     }
 
     fn handle_note(&self, task: &Task) -> String {
@@ -112,7 +110,9 @@ impl TerminalCall {
         }
     }
 
-    async fn call(&self, proxy: &Arc<Proxy>, profile: Profile, terminal: &mut Terminal) -> Result<CallReturn> {
+    async fn call(&self, proxy: &Arc<Proxy>, can_be_asked: bool, terminal: &mut Terminal) -> Result<CallReturn> {
+        let capabilities = Capabilities::new(if can_be_asked { Rerun::CAPABILITIES } else { "{}" });
+        let profile = Profile { capabilities, ..Profile::default() };
         let introduction =
             Introduction::Host { revision: Revision::NEWEST_OLD, profile: profile.clone(), initialize: None };
         proxy.upstreams.introduce(introduction);
@@ -122,10 +122,16 @@ impl TerminalCall {
         let destination = route_typed_call(upstreams, &self.tool).await;
         let destination = destination.map_err(|error| Error::Other(error.message))?;
         let route = &destination.route;
-        if route.definition.is_none() && destination.upstream.state(destination.key).is_ready() {
-            // It is sent all the same: some servers have tools that they don't list.
+        let state = destination.upstream.state(destination.key);
+        if self.is_detached() && state.lacks_sign_in() && !can_be_asked {
+            // The task would fail at once, and unseen.
+            return Err(Error::Other(state.problem(&destination.upstream.name)));
+        }
+        if route.definition.is_none() && state.is_ready() {
             let warning = output::block(&proxy.upstreams.snapshot().unknown_tool(&self.tool).message);
-            terminal.note(&format!("{YELLOW}{warning}{YELLOW:#}"));
+            terminal.note(&format!(
+                "{YELLOW}{warning}\nIt is sent anyway, as some servers don't list all their tools{YELLOW:#}"
+            ));
         }
         let typed = self.arguments.for_tool(route.definition.as_deref());
         let (arguments, promotion) = match (&self.earlier, self.manner) {

@@ -90,7 +90,9 @@ fn connect(config: Config, log: &Log) -> Result<Report> {
         diagnostics.push(Diagnostic::error(log.mask(problem)));
     }
     if let Err(error) = app::require_upstream(&config) {
+        // Every rule would seem to match no tool.
         diagnostics.push(Diagnostic::error(error.to_string()));
+        return Ok(config.report.with(diagnostics));
     }
     let catalog = Catalog::checked(&config, offers.into_iter().map(std::result::Result::ok).collect(), None);
     diagnostics.extend(catalog.strict_problems());

@@ -129,6 +129,8 @@ fn merge_list(
     let mut fields = new_entry(change.file.host, program, &config, &conversion)?;
     if let Some((entry, key)) = slowest.zip(change.file.host.facts().timeout) {
         fields[key.name] = entry.fields[key.name].clone();
+    } else if entries.iter().any(|entry| entry.timeout().is_some()) {
+        change.notes.push("The servers' timeouts are left out, as one of them had the host's longer default.".into());
     }
     let originals: Map<_, _> = entries.iter().map(|entry| (entry.name.into(), entry.fields.clone())).collect();
     if let Some(servers) = list.place.object_mut(document) {

@@ -37,6 +37,10 @@ pub enum Arrangement {
 impl Arrangement {
     /// Checks that each wrapped server can have this file for its rules.
     pub fn sharing(rules: &Path) -> Result<Self> {
+        if !rules.exists() {
+            let advice = "write the rules and hooks that all servers share in it first; it may be empty";
+            return Err(SetupError::Refused(format!("{}: there is no such file; {advice}", rules.display())));
+        }
         let source = Source::new(Some(rules.into()), GivenServer::command(vec!["server".into()]));
         let config = source.load(Needs::Nothing)?;
         let refuse = |cause| Err(SetupError::Refused(format!("{} can't be shared, as it {cause}", rules.display())));
@@ -144,7 +148,7 @@ fn advice(file: &HostFile) -> Vec<String> {
             .push(format!("If Claude Code's settings allow tools one by one, add mcp__NAME__{} to them.", CHECK_TOOL));
     }
     if matches!(file.scope(), ListScope::Project(_)) {
-        advice.push("The file now has this machine's path to lro, so unwrap it before you share it.".into());
+        advice.push("A wrapped file has this machine's path to lro, so unwrap it before you share it.".into());
     }
     advice
 }

@@ -132,7 +132,9 @@ fn tools_are_recorded_and_checked_offline_without_secrets() {
     assert_has(&changed.stdout, "+      \"mode\": \"auto\"");
     changed.failed();
     sandbox.save(&(config("task") + "\n[tools.wrok]\naction = 'deny'"));
-    assert_has(check().failed(), "matches no tool");
+    let idle = check().failed();
+    assert_has(&idle, "matches no tool");
+    assert_has(idle.lines().last().unwrap(), "should guard a tool");
     sandbox.save(&(config("task") + &upstream("v", "old")));
     assert_has(check().failed(), "no upstream `v`");
     assert_eq!(sandbox.starts("u").len(), 1);
@@ -151,6 +153,9 @@ fn validate_needs_no_secrets_and_connect_checks_the_rules() {
     let report = sandbox.run(&["validate", "lro.toml", "guard.toml", "--connect", "--json"]);
     assert_eq!((report.status, &report.json()["files"][0]["valid"]), (1, &json!(true)));
     assert_eq!(report.json()["files"][1]["diagnostics"][0]["line"], 1);
+    sandbox.write("rules.toml", "tools.work.action = 'deny'");
+    let without_server = sandbox.run(&["validate", "--connect", "rules.toml"]).failed();
+    assert!(without_server.contains("there is no upstream") && !without_server.contains("matches no tool"));
     assert_has(sandbox.run(&["serve"]).failed(), "`DATABASE` is not set");
     assert_has(sandbox.run(&["tasks", "list"]).failed(), "`DATABASE` is not set");
 }

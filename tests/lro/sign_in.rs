@@ -179,3 +179,11 @@ fn a_key_in_the_path_is_masked_where_the_server_quotes_it() {
     let sandbox = Sandbox::with_config(&format!("upstreams.r.url = 'http://{address}/sk1234567890abcdefgh/mcp'"));
     assert_has(sandbox.run(&["call", "work"]).failed(), "Cannot POST /***/mcp");
 }
+
+#[test]
+fn a_detached_call_fails_at_once_if_no_one_can_be_asked_to_sign_in() {
+    let server = GuardedServer::start();
+    let sandbox = Sandbox::empty();
+    assert_has(sandbox.run(&["call", "work", "--detach", "--url", &server.url]).failed(), "lro login");
+    assert_eq!(sandbox.run(&["tasks", "list"]).ok(), "No tasks.");
+}

@@ -294,6 +294,15 @@ fn a_command_to_paste_has_a_path_with_a_space_in_quotes() {
 }
 
 #[test]
+fn a_merge_says_that_it_leaves_a_shorter_timeout_out() {
+    let sandbox = Sandbox::empty();
+    let servers = json!({ "a": { "command": "a", "timeout": 90_000 }, "b": { "command": "b" } });
+    sandbox.write(".mcp.json", json!({ "mcpServers": servers }).to_string());
+    assert_has(sandbox.run(&["wrap", ".mcp.json", "--merge"]).ok(), "timeouts are left out");
+    assert_has(sandbox.run(&["wrap", ".mcp.json", "-c", "rules.toml"]).failed(), "it may be empty");
+}
+
+#[test]
 fn a_merged_entry_serves_all_and_an_edited_config_is_never_lost() {
     let mut second = fixture_entry("b");
     second["args"] =

@@ -79,6 +79,9 @@ impl ToolsCommand {
         match &self.check {
             Some(file) => {
                 let is_same = check(file, &snapshot(&catalog, self.protocol))? == Exit::Success;
+                if catalog.has_idle_guard() {
+                    output::error("a rule that should guard a tool matches none; see above");
+                }
                 return Ok(Exit::success_if(is_same && !catalog.has_idle_guard()));
             }
             None if self.json => output::json(&snapshot(&catalog, self.protocol))?,

@@ -2,14 +2,19 @@
 
 use crate::config::diagnostic::{Diagnostic, Severity};
 use crate::config::reader::{ConfigReader, Needs};
+use crate::config::secrets::names_a_secret;
 
 /// Reports the unset variables of the table just read, and returns their names.
 pub fn report_unset(reader: &mut ConfigReader, severity: Severity, effect: &str) -> Vec<String> {
     let unset = std::mem::take(&mut reader.unset);
     for (name, span) in &unset {
-        let diagnostic = Diagnostic::error(format!("the variable `{name}` is not set, {effect}"))
-            .at(span.clone())
-            .help(format!("set it, or give a default with ${{{name}:-value}}"));
+        let help = if names_a_secret(name) {
+            "set it".into()
+        } else {
+            format!("set it, or give a default with ${{{name}:-value}}")
+        };
+        let diagnostic =
+            Diagnostic::error(format!("the variable `{name}` is not set, {effect}")).at(span.clone()).help(help);
         reader.diagnostics.push(Diagnostic { severity, ..diagnostic });
     }
     unset.into_iter().map(|(name, _)| name).collect()

@@ -9,7 +9,7 @@ pub fn user_id() -> String {
 
 /// For a task's history.
 pub fn user_name() -> String {
-    let name = std::env::var("USER").or_else(|_| std::env::var("LOGNAME"));
+    let name = std::env::var("USER").or_else(|_| std::env::var("LOGNAME")).or_else(|_| whoami::username());
     format!("{}@{} (uid {})", name.as_deref().unwrap_or("someone"), host_name(), user_id())
 }
 

@@ -13,7 +13,7 @@ use crate::config::{Endpoint, Secrets};
 use crate::upstream::error::UpstreamError;
 use crate::upstream::need::SignInNeed;
 
-pub const FIXED_TOKEN_ADVICE: &str = r#"Give it a valid token with headers = { Authorization = "Bearer ${TOKEN}" }"#;
+pub const FIXED_TOKEN_ADVICE: &str = r#"Give it a valid token with headers = { Authorization = "Bearer ${TOKEN}" }, or after --url with --bearer-from TOKEN"#;
 
 /// Older tokens have run out.
 const TOKENS_KEPT: usize = 4;
