@@ -2,7 +2,6 @@
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::malformed::WINDOW;
 use super::{Malformed, Packet};
 use crate::capacity::off_thread;
 
@@ -110,9 +109,9 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
             self.start = 0;
         }
         let held = if self.skipping.is_some() { 0 } else { limit };
-        if self.filled > held.saturating_add(WINDOW) {
-            self.skipping.get_or_insert_with(|| self.buffer[..WINDOW].to_vec());
-            self.keep_from(self.filled - WINDOW);
+        if self.filled > held.saturating_add(Malformed::WINDOW) {
+            self.skipping.get_or_insert_with(|| self.buffer[..Malformed::WINDOW].to_vec());
+            self.keep_from(self.filled - Malformed::WINDOW);
         }
         self.scanned = self.filled;
         self.buffer.resize(self.buffer.len().max(self.filled + CHUNK), 0);

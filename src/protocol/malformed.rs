@@ -9,9 +9,6 @@ use serde_json::value::RawValue;
 use super::json::Object;
 use super::{Response, RpcError};
 
-/// How much of each end of a message is searched.
-pub const WINDOW: usize = 1024;
-
 /// Something that is not a message, with what could still be learnt from it.
 #[derive(Debug)]
 pub struct Malformed {
@@ -22,11 +19,16 @@ pub struct Malformed {
     pub is_response: bool,
     pub has_method: bool,
     pub is_oversized: bool,
+    /// Neither end has `jsonrpc`.
+    pub lacks_version: bool,
     /// How it began, for the log.
     pub excerpt: String,
 }
 
 impl Malformed {
+    /// How much of each end of a message is searched.
+    pub const WINDOW: usize = 1024;
+
     /// A message over `limit` bytes, of which only the two ends were kept.
     pub fn oversized(limit: usize, head: &[u8], tail: &[u8]) -> Self {
         let message = format!("The message is over the limit of {limit} bytes (limits.max_message)");
@@ -41,8 +43,8 @@ impl Malformed {
 
     /// SDKs write the id before the body or after it, so both ends are searched.
     pub fn inspect(error: RpcError, head: &[u8], tail: &[u8]) -> Self {
-        let head = String::from_utf8_lossy(&head[..head.len().min(WINDOW)]);
-        let tail = String::from_utf8_lossy(&tail[tail.len().saturating_sub(WINDOW)..]);
+        let head = String::from_utf8_lossy(&head[..head.len().min(Self::WINDOW)]);
+        let tail = String::from_utf8_lossy(&tail[tail.len().saturating_sub(Self::WINDOW)..]);
         let mut found = TopLevel::default();
         // The error is expected: what counts is what the visitor saw before it.
         let _ = serde_json::Deserializer::from_str(&head).deserialize_map(&mut found);
@@ -60,6 +62,7 @@ impl Malformed {
             is_response: found.has_outcome && !found.has_method,
             has_method: found.has_method,
             is_oversized: false,
+            lacks_version: !head.contains(r#""jsonrpc""#) && !tail.contains(r#""jsonrpc""#),
             excerpt: head.chars().take(200).collect(),
         }
     }

@@ -62,8 +62,12 @@ impl Message {
         frame
     }
 
+    pub fn text(&self) -> &str {
+        self.frame().text()
+    }
+
     pub fn size(&self) -> usize {
-        self.frame().text().len()
+        self.text().len()
     }
 
     /// Whether it came without the member `jsonrpc`.

@@ -135,7 +135,7 @@ async fn a_link_that_is_declined_ends_the_call_without_sending_it_again() {
 
 #[tokio::test(start_paused = true)]
 async fn a_line_of_a_json_log_on_stdout_is_no_message() {
-    let (_rig, mut host, mut server) = Rig::ready("").await;
+    let (_rig, mut host, mut server) = Rig::ready("limits.max_message = '64KiB'").await;
     host.begin("work", "");
     let call = server.call().await;
     let id = &call["id"];
@@ -143,13 +143,30 @@ async fn a_line_of_a_json_log_on_stdout_is_no_message() {
         format!(r#"{{"level":"warn","id":{id},"error":"cache miss"}}"#),
         format!(r#"{{"level":"info","id":{id},"error":null}}"#),
         format!(r#"{{"id":{id},"result":{{}},"took":NaN}}"#),
+        format!(r#"{{"id":{id},"error":"cache miss"}}"#),
+        format!(r#"[{{"id":{id},"name":"a","result":{{}}}}]"#),
+        format!(r#"{{"level":"warn","id":{id},"error":"x"}} (3ms)"#),
+        format!(r#"{{"level":"warn","id":{id},"error":"{}"}}"#, "x".repeat(100_000)),
         format!(r#"12:00 INFO {{"id":{id},"result":{{}}}}"#),
         r#"{"level":30,"id":"req-7","method":"GET"}"#.into(),
         r#"{"level":30,"method":"GET","url":"/x"}"#.into(),
     ] {
         server.peer.send_text(line.clone());
-        assert_eq!([host.peer.drain().await, server.peer.drain().await].concat(), [] as [Value; 0], "{line}");
+        assert_eq!([host.peer.drain().await, server.peer.drain().await].concat(), [] as [Value; 0], "{line:.99}");
     }
     server.peer.send(json!({ "jsonrpc": "2.0", "id": id, "result": { "content": [] }, "took": 1 }));
     assert_eq!(host.peer.next().await["result"], json!({ "content": [] }));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_never_says_jsonrpc_may_add_members() {
+    let mut rig = Rig::new("upstreams.u = { command = 'manual', protocol = '2025-11-25' }");
+    let mut host = FakeHost::new_era(&rig.proxy);
+    host.send("tools/list", json!({}));
+    let mut server = rig.server().await;
+    for _handshake_and_list in 0..2 {
+        let reply = routine_reply("old", &server.peer.next().await).unwrap();
+        server.peer.send(json!({ "id": reply["id"], "result": reply["result"], "took": 1 }));
+    }
+    assert_eq!(names(&host.peer.next().await), ["work", "other"]);
 }

@@ -9,15 +9,17 @@ use super::repair::repair;
 use super::transport::http::Challenge;
 use super::transport::http::arrivals::Arrivals;
 use super::transport::http::events::EventReader;
+use super::transport::json_log::JsonLogSieve;
 use super::transport::salvage;
 use super::wire_id::WireId;
 use crate::protocol::{self, ListKind, json};
 
 pub fn responses(bytes: &[u8]) {
-    salvage::parse_line(bytes).into_messages().for_each(protocol::fuzz::splice);
+    let mut sieve = JsonLogSieve::default();
+    salvage::parse(bytes).into_messages().map(|read| sieve.sift(read)).for_each(protocol::fuzz::splice);
 
     let mut events = EventReader::new(http::Response::new(bytes.to_vec()).into(), 300);
-    while let Ok(Some(_)) = events.next(&mut Arrivals::new().begin(None)).now_or_never().unwrap() {}
+    while !matches!(events.next(&mut Arrivals::new().begin(None)).now_or_never().unwrap(), Ok(None)) {}
 
     if let Ok(refusal) = http::Response::builder().status(401).header(WWW_AUTHENTICATE, bytes).body("") {
         assert!(Challenge::of(&refusal.into(), &"https://example.com/mcp".parse().unwrap()).is_some());

@@ -1,6 +1,7 @@
 //! The ways to reach a server, behind one trait. Only here does `lro` know of pipes or of HTTP.
 
 pub mod http;
+pub(super) mod json_log;
 mod link;
 #[cfg(test)]
 pub mod memory;

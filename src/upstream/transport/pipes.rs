@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 use tokio::io::AsyncRead;
 use tokio::task::{AbortHandle, JoinHandle};
 
+use super::json_log::JsonLogSieve;
 use super::link::{Inbox, Medium, Transport, pass_in_order};
 use super::salvage;
 use crate::protocol::{LineReader, Outbox};
@@ -53,10 +54,11 @@ impl Transport for Pipes {
 
 /// The receiving side. It ends with the stream.
 pub async fn read_messages(stream: impl AsyncRead + Unpin, inbox: Arc<dyn Inbox>) {
-    let mut lines = LineReader::with_parser(stream, salvage::parse_line);
+    let mut lines = LineReader::with_parser(stream, salvage::parse);
+    let mut sieve = JsonLogSieve::default();
     while let Some(packet) = lines.next(|| inbox.max_message()).await {
         for message in packet.into_messages() {
-            pass_in_order(&*inbox, message, None).await;
+            pass_in_order(&*inbox, sieve.sift(message), None).await;
         }
         if !lines.has_more() {
             inbox.caught_up();

@@ -4,8 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::value::RawValue;
 
-use crate::protocol::json::Object;
-use crate::protocol::{Malformed, Message, Packet, RpcError};
+use crate::protocol::{Malformed, Message, Packet};
 
 /// How many places in a line are tried as the start of a message.
 const MOST_STARTS: usize = 8;
@@ -17,27 +16,6 @@ const BAR_ENDS: [&str; 3] = ["----", "====", "====>"];
 const ANSWER_MEMBERS: [&str; 3] = ["roots", "role", "action"];
 /// What Python writes for numbers that JSON has not.
 const NON_FINITE: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
-/// All that a message has besides `jsonrpc`.
-const MESSAGE_MEMBERS: [&str; 5] = ["id", "method", "params", "result", "error"];
-
-/// As [`parse`], for a line of a server's stdout, where it may also write its log.
-pub fn parse_line(bytes: &[u8]) -> Packet {
-    match parse(bytes) {
-        Packet::Single(message) if message.as_ref().map_or(true, Message::lacks_version) && is_of_a_json_log(bytes) => {
-            let noise = Malformed::inspect(RpcError::invalid_request("It has no `jsonrpc`"), bytes, &[]);
-            Packet::Single(Err(Malformed { id: None, is_response: false, ..noise }))
-        }
-        packet => packet,
-    }
-}
-
-/// Such a line may well have an `id`, a `method` or an `error`, but it has more.
-fn is_of_a_json_log(line: &[u8]) -> bool {
-    let text = String::from_utf8_lossy(line);
-    let text = with_finite_numbers(&text);
-    let members = Object::of(&*text);
-    members.raw("jsonrpc").is_none() && members.iter().any(|(key, _)| !MESSAGE_MEMBERS.contains(&key))
-}
 
 /// As [`Packet::parse`], which is all that a sound packet costs.
 pub fn parse(bytes: &[u8]) -> Packet {
@@ -63,8 +41,8 @@ fn among_noise(line: &str) -> Option<Vec<Result<Message, Malformed>>> {
         let rest = with_finite_numbers(&line[start..]);
         let values = serde_json::Deserializer::from_str(&rest).into_iter::<&RawValue>();
         let messages = values.map_while(|value| Message::read(value.ok()?.get()).ok());
-        let is_meant = |message: &Message| !message.lacks_version() && (noise.is_empty() || is_servers_reply(message));
-        let messages: Vec<_> = messages.filter(is_meant).map(Ok).collect();
+        let messages: Vec<_> =
+            messages.filter(|message| noise.is_empty() || is_servers_reply(message)).map(Ok).collect();
         if !messages.is_empty() {
             return Some(messages);
         }
@@ -74,7 +52,9 @@ fn among_noise(line: &str) -> Option<Vec<Result<Message, Malformed>>> {
 
 fn is_servers_reply(message: &Message) -> bool {
     let Message::Response(reply) = message else { return false };
-    reply.body().starts_with('{') && !ANSWER_MEMBERS.iter().any(|member| reply.fields().has(member))
+    !message.lacks_version()
+        && reply.body().starts_with('{')
+        && !ANSWER_MEMBERS.iter().any(|member| reply.fields().has(member))
 }
 
 /// Writes `null` for each, as JavaScript would have.
