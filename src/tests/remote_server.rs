@@ -110,17 +110,23 @@ async fn an_event_id_that_fits_in_no_header_ends_the_call() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_reply_that_is_too_large_for_the_general_stream_fails_its_call_and_is_not_fetched_again() {
+async fn a_reply_that_is_too_large_for_the_general_stream_fails_its_own_call_alone() {
     let upstream = "upstreams.u = { url = 'http://localhost/mcp', headers.x-general-stream = 'yes' }";
     let mut rig = Rig::new(&format!("limits.max_message = '64KiB'\ndefaults.mode = 'passthrough'\n{upstream}"));
     let mut host = FakeHost::old_era(&rig.proxy).await;
     let general = rig.remote_request().await;
     host.begin("work", "");
-    let post = rig.remote_request().await;
-    let reply = FakeServer::result_for(&post.message, &"x".repeat(100_000));
-    post.refuse(202);
-    sleep(SECOND).await;
-    general.stream(format!("id: a\ndata:\n\nid: b\ndata: {reply}\n\n"));
-    assert_has(host.peer.next().await, "limits.max_message");
-    assert!(!rig.remote_request().await.headers.contains_key("last-event-id"));
+    let accepted = rig.remote_request().await;
+    let small = FakeServer::result_for(&accepted.message, "small");
+    accepted.refuse(202);
+    let id = host.begin("work", "");
+    let not_yet_accepted = rig.remote_request().await;
+    let large = FakeServer::result_for(&not_yet_accepted.message, &"x".repeat(100_000));
+
+    general.stream(format!("id: a\ndata: {large}\n\n"));
+    let failed = host.peer.next().await;
+    assert_eq!(failed["id"], id);
+    assert_has(failed, "limits.max_message");
+    resumption(&mut rig, "a").await.stream(format!("id: b\ndata: {small}\n\n"));
+    assert_eq!(text(&host.peer.next().await), "small");
 }

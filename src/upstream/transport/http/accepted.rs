@@ -29,10 +29,10 @@ impl AcceptedRequests {
     }
 
     /// The stream has ended, and what it has missed can't be asked for.
-    pub fn fail_waiting(&self, inbox: &dyn Inbox, error: &UpstreamError) {
+    pub fn fail_waiting(&self, inbox: &dyn Inbox) {
         let waiting = self.0.lock().as_mut().map(std::mem::take);
         for request in waiting.into_iter().flatten() {
-            inbox.fail_request(request, error.clone());
+            inbox.fail_request(request, UpstreamErrorKind::Interrupted.because("its stream ended before the reply"));
         }
     }
 

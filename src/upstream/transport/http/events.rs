@@ -7,6 +7,7 @@ use reqwest::Response;
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 
 use super::arrivals::Arrival;
+use crate::protocol::Malformed;
 use crate::upstream::error::{UpstreamError, UpstreamErrorKind};
 
 /// The most that a line has besides its value.
@@ -32,6 +33,8 @@ pub struct ServerEvent {
     /// Empty if it names none.
     pub kind: Vec<u8>,
     pub data: Vec<u8>,
+    /// The start of its data, if that is over the limit. `data` then has only the end.
+    pub oversized_head: Option<Vec<u8>>,
     pub id: Option<Vec<u8>>,
     pub retry: Option<Duration>,
 }
@@ -59,7 +62,8 @@ impl EventReader {
         }
     }
 
-    /// `None` when the stream has ended or broken. An event that breaks off does not count.
+    /// `None` when the stream has ended or broken. An event that breaks off does not count. One that passes the
+    /// limit is an error at once, and the next call returns its two ends.
     pub async fn next(&mut self, arrival: &mut Arrival<'_>) -> Result<Option<ServerEvent>, UpstreamError> {
         arrival.end();
         loop {
@@ -76,11 +80,16 @@ impl EventReader {
             }
             let end = memchr::memchr2(b'\n', b'\r', &self.unread);
             let part = self.unread.split_to(end.unwrap_or(self.unread.len()));
-            if self.event.data.len() + self.line.len() + part.len() > self.limit + FIELD_NAME {
+            if self.event.oversized_head.is_some() {
+                self.line.extend_from_slice(&part);
+                self.keep_only_the_end();
+            } else if self.event.data.len() + self.line.len() + part.len() > self.limit + FIELD_NAME {
+                self.begin_to_skip(&part);
                 return Err(too_large(self.limit));
+            } else {
+                arrival.grow(part.len()).await;
+                self.line.extend_from_slice(&part);
             }
-            arrival.grow(part.len()).await;
-            self.line.extend_from_slice(&part);
             if end.is_some() {
                 self.is_after_return = self.unread.split_to(1)[0] == b'\r';
                 if self.line.is_empty() {
@@ -88,6 +97,24 @@ impl EventReader {
                 }
                 self.event.add(std::mem::take(&mut self.line));
             }
+        }
+    }
+
+    /// `part` is the piece of a line with which the event passes the limit.
+    fn begin_to_skip(&mut self, part: &[u8]) {
+        self.line.extend_from_slice(part);
+        let start = if self.event.data.is_empty() { self.line.strip_prefix(b"data:") } else { Some(&*self.event.data) };
+        self.event.oversized_head = Some(start.unwrap_or_default().iter().take(Malformed::WINDOW).copied().collect());
+        self.keep_only_the_end();
+        self.line.shrink_to_fit();
+        self.event.data.shrink_to_fit();
+    }
+
+    /// The line keeps its field's name.
+    fn keep_only_the_end(&mut self) {
+        self.event.data.drain(..self.event.data.len().saturating_sub(Malformed::WINDOW));
+        if self.line.len() > FIELD_NAME + Malformed::WINDOW {
+            self.line.drain(FIELD_NAME..self.line.len() - Malformed::WINDOW);
         }
     }
 
@@ -155,6 +182,20 @@ mod tests {
             prop_assert_eq!((first.data, first.id, first.retry), ("é\n b".into(), Some("7".into()), Some(Duration::from_millis(5))));
             prop_assert!(!next().unwrap().is_message());
             prop_assert!(next().is_none());
+        }
+    }
+
+    #[test]
+    fn an_event_over_the_limit_is_read_past_and_its_ends_are_kept() {
+        let text = format!("data: head{}tail\nid: 7\n\ndata: next\n\n", "x".repeat(9000));
+        for chunk in [1, 100, 10_000] {
+            let mut events = reader(text.as_bytes(), chunk, 2000);
+            let mut next = || events.next(&mut Arrivals::new().begin(None)).now_or_never().unwrap();
+            assert!(next().is_err());
+            let skipped = next().unwrap().unwrap();
+            assert!(skipped.oversized_head.unwrap().starts_with(b" head") && skipped.data.ends_with(b"tail"));
+            assert_eq!((skipped.id, skipped.data.len()), (Some("7".into()), Malformed::WINDOW));
+            assert_eq!(next().unwrap().unwrap().data, b"next");
         }
     }
 

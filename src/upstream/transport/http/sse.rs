@@ -51,8 +51,6 @@ async fn await_endpoint(remote: &Remote, inbox: &dyn Inbox, response: Response) 
 }
 
 pub async fn read(remote: &Remote, mut events: EventReader, inbox: &dyn Inbox) {
-    match stream::read_events(remote, &mut events, inbox, None, &mut StreamPosition::default()).await {
-        Ok(()) => inbox.fail_all("its event stream ended, and with it the session", ""),
-        Err(error) => inbox.fail_all(&format!("it {error}"), ""),
-    }
+    let _ = stream::read_events(remote, &mut events, inbox, None, &mut StreamPosition::default()).await;
+    inbox.fail_all("its event stream ended, and with it the session", "");
 }

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::events::{EventReader, is_open_stream};
 use super::remote::{Remote, is_passing};
 use super::whole::{WholeResponse, retry_after};
-use crate::protocol::{self, Message, Packet, RpcError};
+use crate::protocol::{self, Malformed, Message, Packet, RpcError};
 use crate::upstream::backoff::Backoff;
 use crate::upstream::error::{UpstreamError, UpstreamErrorKind};
 use crate::upstream::need::until_met;
@@ -67,13 +67,9 @@ pub async fn follow(
                     .unwrap_or_else(|| RpcError::internal(remote.mask(&error.error_message())).into());
                 return Err(UpstreamErrorKind::Refused.because(error.error_message()).with_reply(error));
             }
-            (None, None) => return Err(ended_early()),
+            (None, None) => return Err(UpstreamErrorKind::Interrupted.because("its stream ended before the reply")),
         };
     }
-}
-
-fn ended_early() -> UpstreamError {
-    UpstreamErrorKind::Interrupted.because("its stream ended before the reply")
 }
 
 async fn resume(remote: &Remote, inbox: &dyn Inbox, id: WireId, position: &StreamPosition) -> Option<Response> {
@@ -136,14 +132,10 @@ pub async fn listen(remote: Arc<Remote>, inbox: Arc<dyn Inbox>) {
                 let opened = (Instant::now(), position.events);
                 inbox.set_listening(true);
                 let mut events = EventReader::new(response, inbox.max_message());
-                let read = read_events(remote, &mut events, &**inbox, None, &mut position).await;
+                let _ = read_events(remote, &mut events, &**inbox, None, &mut position).await;
                 inbox.set_listening(false);
-                if read.is_err() {
-                    // A resume would bring the same event again.
-                    position.last_event = None;
-                }
                 if position.last_event.is_none() {
-                    remote.accepted.fail_waiting(&**inbox, &read.err().unwrap_or_else(ended_early));
+                    remote.accepted.fail_waiting(&**inbox);
                 }
                 // Only a stream that ends at once, and with nothing said, is not worth a quick return.
                 if opened.0.elapsed() > USUAL_RETRY || position.events > opened.1 {
@@ -164,7 +156,7 @@ pub async fn listen(remote: Arc<Remote>, inbox: Arc<dyn Inbox>) {
     }
 }
 
-/// Returns when the stream ends, or has brought the reply to `request`.
+/// Returns when the stream ends, or has brought the reply to `request`. Without a request there is no error.
 pub async fn read_events(
     remote: &Remote,
     events: &mut EventReader,
@@ -173,7 +165,14 @@ pub async fn read_events(
     position: &mut StreamPosition,
 ) -> Result<(), UpstreamError> {
     let mut arrival = remote.arrivals.begin(inbox);
-    while let Some(event) = events.next(&mut arrival).await? {
+    loop {
+        let event = match events.next(&mut arrival).await {
+            Ok(Some(event)) => event,
+            Ok(None) => break,
+            Err(too_large) if request.is_some() => return Err(too_large),
+            // Other calls share this stream, so it is read on to find whose that event is.
+            Err(_) => continue,
+        };
         if let Some(id) = &event.id {
             position.last_event = HeaderValue::from_bytes(id).ok().filter(|id| !id.is_empty());
         }
@@ -187,7 +186,10 @@ pub async fn read_events(
             continue;
         }
         position.events += 1;
-        let packet = Packet::read(event.data, salvage::parse).await;
+        let packet = match &event.oversized_head {
+            Some(head) => Packet::Single(Err(Malformed::oversized(inbox.max_message(), head, &event.data))),
+            None => Packet::read(event.data, salvage::parse).await,
+        };
         arrival.end();
         match packet {
             Packet::Single(Ok(Message::Response(error))) if request.is_some() && is_stray(&error) => {
