@@ -112,24 +112,23 @@ impl Upstreams {
     }
 
     /// Puts a config in force. An upstream that it no longer has stops when its last call ends.
-    /// While closing, the upstreams stay as they are.
     pub fn apply(&self, mut config: Config) {
-        if self.is_closing() {
-            config.upstreams.clone_from(&self.context.config.load().upstreams);
+        let running = self.snapshot().upstreams.clone();
+        if self.is_closing() && !running.is_empty() {
+            // None is started now, and a snapshot's upstreams are in step with its config's.
+            config.upstreams.retain(|settings| running.iter().any(|kept| kept.name == settings.name));
         }
         let config = Arc::new(config);
         self.context.config.store(config.clone());
-        self.launch(config, &self.snapshot().upstreams);
+        self.launch(config, &running);
     }
 
     /// Starts each upstream of the config that is not among `running`.
     fn launch(&self, config: Arc<Config>, running: &[Arc<Upstream>]) {
-        if self.is_closing() {
-            return self.swap(config, running.to_vec());
-        }
         let mut upstreams = Vec::new();
         for settings in &config.upstreams {
             match running.iter().find(|kept| kept.name == settings.name) {
+                kept if self.is_closing() => upstreams.extend(kept.cloned()),
                 Some(kept) => {
                     kept.configure(settings.clone());
                     upstreams.push(kept.clone());

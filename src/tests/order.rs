@@ -161,13 +161,30 @@ async fn a_script_that_has_ended_is_not_waited_for_to_answer() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_reload_during_a_drain_keeps_the_upstreams_and_starts_none() {
+async fn a_reload_during_a_drain_keeps_the_upstreams_that_it_still_has_and_starts_none() {
     let (mut rig, mut host, _server) = Rig::ready("").await;
     rig.proxy.drain();
-    rig.proxy
-        .upstreams
-        .apply(read_config("tools.other.action = 'deny'\nupstreams.v = { command = 'old', prefix = 'v_' }"));
-    host.peer.drain().await;
-    assert_eq!(names(&host.request("tools/list", json!({})).await), ["work"]);
-    assert!(rig.started_servers().is_empty());
+    let added = "upstreams.v = { command = 'old', prefix = 'v_' }";
+    for (config, expected) in [
+        (format!("{added}\ntools.other.action = 'deny'\nupstreams.u.command = 'both'"), vec!["work"]),
+        (added.into(), vec![]),
+    ] {
+        rig.proxy.upstreams.apply(read_config(&config));
+        host.peer.drain().await;
+        assert_eq!(names(&host.request("tools/list", json!({})).await), expected);
+        assert!(rig.started_servers().is_empty());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiting_call_is_denied_even_if_its_upstream_is_disabled_with_the_same_edit() {
+    let (rig, mut host, mut server) = Rig::ready("defaults.max_concurrent = 1").await;
+    host.begin("work", "first");
+    host.begin("work", "second");
+    let first = server.call().await;
+    rig.proxy.upstreams.apply(read_config(&format!("{UPSTREAM}enabled = false\ntools.work.action = 'deny'")));
+    assert!(rig.proxy.upstreams.snapshot().catalog.problems.is_empty());
+    server.reply(&first, "done");
+    assert_has(json!(host.peer.drain().await), "is not allowed here");
+    assert_eq!(server.peer.drain().await, [] as [Value; 0]);
 }

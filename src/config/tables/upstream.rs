@@ -29,13 +29,14 @@ const IDLE_TIMEOUT_PER_CALLER: Duration = Duration::from_secs(30 * 60);
 /// Looks up a key of the upstream's table.
 type Find<'a, 'b> = &'b dyn Fn(&str) -> Option<Field<'a>>;
 
-/// `None` if it is disabled. Its rule tables are added to `rules`.
+/// `None` if it is disabled. Its rule tables are added to `rules` even then, for the calls that still wait for it.
 pub fn read(table: Field, rules: &mut Vec<Arc<RuleTable>>, reader: &mut ConfigReader) -> Option<UpstreamConfig> {
     let name: Arc<str> = table.name().into();
     let fields = reader.table(table, keys::UPSTREAM);
     let find = |key: &str| fields.iter().copied().find(|field| field.name() == key);
 
     let tools = find("tools").map(|tools| rule_table::read_by_tool(tools, &RuleScope::Upstream(name.clone()), reader));
+    rules.extend(tools.unwrap_or_default());
     let prefix = find("prefix").and_then(|field| read_prefix(field, reader));
     let startup_timeout = find("startup_timeout").and_then(|field| reader.positive_duration(field));
     let instances = find("instances").and_then(|field| reader.choice(field)).unwrap_or(Instances::Shared);
@@ -49,7 +50,10 @@ pub fn read(table: Field, rules: &mut Vec<Arc<RuleTable>>, reader: &mut ConfigRe
     let protocol = find("protocol").and_then(|field| read_protocol(field, reader));
     let transport = read_transport(table, &find, reader);
     let env_file = find("env_file").and_then(|field| Some((field, reader.path(field)?)));
-    if find("enabled").is_some_and(|field| is_disabled(field, &name, reader)) {
+    if let Some(enabled) = find("enabled")
+        && reader.flag(enabled) == Some(false)
+    {
+        warn_if_given(enabled, &name, reader);
         reader.unset.clear();
         return None;
     }
@@ -63,7 +67,6 @@ pub fn read(table: Field, rules: &mut Vec<Arc<RuleTable>>, reader: &mut ConfigRe
         Some((field, path)) => launch.and_then(|launch| add_env_file(launch, field, &path, reader)),
         None => launch,
     };
-    rules.extend(tools.unwrap_or_default());
     let plain = UpstreamConfig::new(name, launch);
     Some(UpstreamConfig {
         prefix: prefix.unwrap_or_default(),
@@ -77,16 +80,12 @@ pub fn read(table: Field, rules: &mut Vec<Arc<RuleTable>>, reader: &mut ConfigRe
     })
 }
 
-/// A server of the command line runs in any case, and must not run without its rules.
-fn is_disabled(enabled: Field, upstream: &str, reader: &mut ConfigReader) -> bool {
-    let is_off = reader.flag(enabled) == Some(false);
-    let is_given = upstream == COMMAND_LINE_UPSTREAM && reader.surroundings.given.is_some();
-    if is_off && is_given {
+fn warn_if_given(enabled: Field, upstream: &str, reader: &mut ConfigReader) {
+    if upstream == COMMAND_LINE_UPSTREAM && reader.surroundings.given.is_some() {
         let warning =
             Diagnostic::warning("the server given after `--` or `--url` can't be disabled").at(enabled.span());
         reader.diagnostics.push(warning.help(r#"to refuse its calls, set action = "deny""#));
     }
-    is_off && !is_given
 }
 
 fn read_start(field: Option<Field>, instances: Instances, reader: &mut ConfigReader) -> Option<Start> {
