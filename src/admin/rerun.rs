@@ -83,8 +83,14 @@ impl Rerun {
                 && process.hosts.iter().any(|host| host.caller == caller.to_string())
         };
         let liveness = &tasks.store().liveness;
-        if *target.upstream != *COMMAND_LINE_UPSTREAM || !liveness.processes().await?.iter().any(serves_it) {
+        if *target.upstream != *COMMAND_LINE_UPSTREAM {
             return Ok(None);
+        }
+        let hosts: Vec<_> = liveness.processes().await?.into_iter().filter(serves_it).collect();
+        let Some(first) = hosts.first() else { return Ok(None) };
+        if hosts.iter().all(|host| host.outage_of(&target.upstream).is_some()) {
+            let cause = first.outage_of(&target.upstream).unwrap_or_default();
+            return Err(AdminError::Unavailable(format!("this task's server is not available to its host: {cause}")));
         }
         let arguments = self.arguments(&changes.for_schema(&self.schema_of_earlier_texts()));
         let request = Request::tool_call(&target.tool, &arguments);

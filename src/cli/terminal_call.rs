@@ -13,11 +13,11 @@ use super::spinner::Spinner;
 use crate::admin::view::WholeTask;
 use crate::admin::{self, PersonsAnswer, Rerun, TypedArguments};
 use crate::app::{self, App, Error, Process, Result};
-use crate::config::{Config, FirstLoad, NoticeEvent, Source};
+use crate::config::{Action, Config, FirstLoad, NoticeEvent, Source};
 use crate::os::{self, Signals};
 use crate::protocol::{Capabilities, Notification, NotificationSink, Profile, Request, Revision};
 use crate::proxy::{Call, Promotion, Proxy, UpstreamView, Waited, Waiter, party_of, route_typed_call, start_call};
-use crate::task::{Groups, LiveTask, Outcome, Principal, Progress, Serving, Task, TaskEvent, envelope};
+use crate::task::{Groups, LiveTask, Outcome, Principal, Serving, Task, TaskEvent, envelope};
 use crate::upstream::{InstanceKey, Introduction};
 
 pub struct TerminalCall {
@@ -41,6 +41,12 @@ pub enum CallManner {
 struct Terminal {
     spinner: Arc<Spinner>,
     keyboard: Option<Keyboard>,
+}
+
+/// Shows the call's progress as its task would, with secrets masked.
+struct ProgressSink {
+    spinner: Arc<Spinner>,
+    proxy: Arc<Proxy>,
 }
 
 /// What the proxy gives back for the call: its outcome, or the task that it became.
@@ -123,7 +129,7 @@ impl TerminalCall {
         let destination = destination.map_err(|error| Error::Other(error.message))?;
         let route = &destination.route;
         let state = destination.upstream.state(destination.key);
-        if self.is_detached() && state.lacks_sign_in() && !can_be_asked {
+        if self.is_detached() && state.lacks_sign_in() && !can_be_asked && route.rules.action != Action::Approve {
             // The task would fail at once, and unseen.
             return Err(Error::Other(state.problem(&destination.upstream.name)));
         }
@@ -151,7 +157,7 @@ impl TerminalCall {
             arrived: Instant::now(),
             wants_progress: !self.is_detached(),
             promotion,
-            sink: terminal.spinner.clone(),
+            sink: Arc::new(ProgressSink { spinner: terminal.spinner.clone(), proxy: proxy.clone() }),
         };
         match start_call(proxy, destination, call).await {
             Ok(waiter) => terminal.await_run(waiter).await,
@@ -227,10 +233,10 @@ impl Terminal {
     }
 }
 
-impl NotificationSink for Spinner {
+impl NotificationSink for ProgressSink {
     fn notify(&self, notification: &Notification) {
         if notification.method() == "notifications/progress" {
-            self.show(&Progress::read(&notification.params()));
+            self.spinner.show(&self.proxy.logs.progress(&notification.params()));
         }
     }
 }

@@ -23,7 +23,7 @@ pub fn read_as_saved(path: &Path, max_mebibytes: u64) -> Result<String, Report> 
         let error = Diagnostic::error(format!("can't read the file: {cause}"));
         refuse(match cause.kind() {
             io::ErrorKind::NotFound => {
-                error.help("`lro init` writes a config; or use none, and give the server's command after `--`")
+                error.help("`lro init` writes a config; `lro serve -- CMD` wraps a server without one")
             }
             _ => error,
         })

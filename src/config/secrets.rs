@@ -137,11 +137,11 @@ impl Secrets {
         }
     }
 
-    /// Its value if it is named as a secret, and the password of a URL in it.
+    /// Its value if it is named as a secret, and the secrets of a URL or a connection string in it.
     pub fn add_those_of_variable(&mut self, name: &str, value: &str) {
         self.add_if_named_so(name, value);
-        if value.contains("://") {
-            self.add_password_of(value);
+        if value.contains("://") || value.contains('=') {
+            self.add_those_of_arguments(&[value.into()]);
         }
     }
 

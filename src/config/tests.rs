@@ -78,9 +78,11 @@ fn variables_expand_and_their_values_are_masked() {
 }
 
 #[test]
-fn the_password_of_a_url_in_env_is_masked() {
-    let config = parse("upstreams.u = { command = 'x', env.DATABASE = 'postgres://u:hidden1@h/db' }").unwrap();
-    assert_eq!(config.secrets.mask("u:hidden1@h"), "u:***@h");
+fn a_secret_within_a_value_of_env_is_masked() {
+    for value in ["postgres://u:hidden1@h/db", "https://h/v1?api_key=hidden1", "Server=x;Password=hidden1;Database=y"] {
+        let config = parse(&format!("upstreams.u = {{ command = 'x', env.DATABASE = '{value}' }}")).unwrap();
+        assert_eq!(config.secrets.mask(value), value.replace("hidden1", "***"));
+    }
 }
 
 #[test]

@@ -38,7 +38,7 @@ impl Arrangement {
     /// Checks that each wrapped server can have this file for its rules.
     pub fn sharing(rules: &Path) -> Result<Self> {
         if !rules.exists() {
-            let advice = "write the rules and hooks that all servers share in it first; it may be empty";
+            let advice = "first write in it the rules or hooks that all servers share, and no upstreams";
             return Err(SetupError::Refused(format!("{}: there is no such file; {advice}", rules.display())));
         }
         let source = Source::new(Some(rules.into()), GivenServer::command(vec!["server".into()]));

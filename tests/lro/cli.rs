@@ -52,6 +52,12 @@ fn call_reads_values_by_the_schema_and_exits_by_the_outcome() {
 }
 
 #[test]
+fn call_masks_a_secret_in_progress() {
+    let sandbox = Sandbox::with_config(&(upstream("u", "old") + "env.API_KEY = 'hidden1'"));
+    assert_has(sandbox.run(&["call", "work", "progress=it is hidden1"]).stderr, "it is ***");
+}
+
+#[test]
 fn ctrl_c_cancels_a_call_before_or_after_its_handle() {
     for mode in ["passthrough", "task"] {
         let sandbox = Sandbox::new(&format!("defaults.mode = '{mode}'"));

@@ -179,7 +179,7 @@ fn while_its_host_is_open_the_hosts_own_lro_reruns_it_under_its_rules() {
 }
 
 #[test]
-fn a_rerun_is_not_left_to_a_host_in_another_folder() {
+fn a_rerun_is_not_left_to_a_host_in_another_folder_or_whose_server_is_down() {
     let sandbox = Sandbox::empty();
     let id = Ran::from(&mut sandbox.wrapping(&["call", "work", "tag=a", "--detach", "--"])).ok();
     sandbox.run(&["tasks", "wait", &id]).ok();
@@ -189,6 +189,10 @@ fn a_rerun_is_not_left_to_a_host_in_another_folder() {
         sandbox.run(&["tasks", "rerun", &id, "--detach"]).failed(),
         "open the host that uses this task's server",
     );
+
+    let _broken = Host::spawn(sandbox.wrapping(&["serve", "--"]).env_remove("FIXTURE"), Kind::Polling).met();
+    until("its server is down", || sandbox.run(&["status", "--json"]).ok().contains(r#""state": "down""#));
+    assert_has(sandbox.run(&["tasks", "rerun", &id, "--detach"]).failed(), "not available to its host");
 }
 
 #[test]

@@ -299,7 +299,7 @@ fn a_merge_says_that_it_leaves_a_shorter_timeout_out() {
     let servers = json!({ "a": { "command": "a", "timeout": 90_000 }, "b": { "command": "b" } });
     sandbox.write(".mcp.json", json!({ "mcpServers": servers }).to_string());
     assert_has(sandbox.run(&["wrap", ".mcp.json", "--merge"]).ok(), "timeouts are left out");
-    assert_has(sandbox.run(&["wrap", ".mcp.json", "-c", "rules.toml"]).failed(), "it may be empty");
+    assert_has(sandbox.run(&["wrap", ".mcp.json", "-c", "rules.toml"]).failed(), "and no upstreams");
 }
 
 #[test]

@@ -84,6 +84,12 @@ impl Presence {
             fingerprints: Vec::new(),
         }
     }
+
+    /// Why this upstream takes no calls, if it has failed.
+    pub fn outage_of(&self, upstream: &str) -> Option<&str> {
+        let health = self.upstreams.iter().find(|health| health.name == upstream)?;
+        health.error.as_deref().filter(|_| matches!(&*health.state, "down" | "unusable"))
+    }
 }
 
 /// What a process takes one host's limits to be.
