@@ -103,9 +103,12 @@ impl Secrets {
         let with_words = args.iter().filter(|arg| arg.contains(parts_words));
         for text in with_words.flat_map(|arg| [arg.clone(), arg.replace(['"', '\''], "")]) {
             let words: Vec<_> = text.split(parts_words).filter(|word| !word.is_empty()).collect();
+            // A connection string's values may have spaces.
+            let fields: Vec<_> = text.split(';').map(str::trim).collect();
             self.add_those_of_words(&words);
+            self.add_those_of_words(&fields);
             // Only here, since the variable `PWD` is none.
-            let pairs = words.iter().filter_map(|word| word.split_once('='));
+            let pairs = words.iter().chain(&fields).filter_map(|word| word.split_once('='));
             pairs.filter(|(name, _)| name.eq_ignore_ascii_case("pwd")).for_each(|(_, value)| self.add(value));
         }
     }
@@ -149,8 +152,9 @@ impl Secrets {
     pub fn add_if_named_so(&mut self, name: &str, value: &str) {
         if names_a_secret(name) && value.len() >= SHORTEST_BY_NAME {
             self.add(value);
-            // As after `Bearer`, and in each cookie.
-            for part in value.split(';').filter_map(|part| part.trim().split_once([' ', '='])) {
+            // As after `Bearer`, and in each cookie. In a connection string, other settings follow the `;`.
+            let most_parts = if name.to_ascii_lowercase().contains("cookie") { usize::MAX } else { 1 };
+            for part in value.split(';').take(most_parts).filter_map(|part| part.trim().split_once([' ', '='])) {
                 self.add(part.1);
             }
         }
@@ -237,6 +241,20 @@ mod tests {
             secrets.mask(&args.join(" ")),
             format!("Server=x;Password=***;Pwd=*** srv --api-key *** {}", args[2])
         );
+    }
+
+    #[test]
+    fn only_the_password_of_a_connection_string_is_masked_but_each_cookie() {
+        for (name, value, expected) in [
+            ("DB", "Password=hidden1;Server=localhost;Encrypt=true", "*** a b phrase localhost true"),
+            ("DB", "Server=localhost; Password=a b phrase;", "hidden1 *** localhost true"),
+            ("DB", "Server=localhost; Pwd=a b phrase;", "hidden1 *** localhost true"),
+            ("Cookie", "a=hidden1; b=true", "*** a b phrase localhost ***"),
+        ] {
+            let mut secrets = Secrets::default();
+            secrets.add_those_of_variable(name, value);
+            assert_eq!(secrets.mask("hidden1 a b phrase localhost true"), expected, "{value}");
+        }
     }
 
     #[test]
