@@ -14,7 +14,7 @@ use super::hosts::HostTables;
 use super::launch::{Endpoint, Launch, TransportConfig, web_url};
 use super::roles::{Role, Roles};
 use super::rule_set::RuleSet;
-use super::rules::Rules;
+use super::rules::{RuleTable, Rules};
 use super::secrets::Secrets;
 use super::shown::shown_text;
 
@@ -165,11 +165,17 @@ impl Config {
         )
     }
 
+    /// A disabled upstream's tables are kept only for the calls that still wait for it.
+    pub fn applies_to_new_calls(&self, table: &RuleTable) -> bool {
+        table.upstream().is_none_or(|name| self.upstreams.iter().any(|upstream| *upstream.name == *name))
+    }
+
     /// Whether no tool could be called, whatever the upstreams list.
     pub fn denies_every_tool(&self, role: Option<&Role>) -> bool {
         let action_of_defaults = |rules: &RuleSet| rules.defaults()?.settings.action;
         let allows_some = |rules: &RuleSet| {
-            rules.tables().iter().any(|table| table.settings.action.is_some_and(|action| action != Action::Deny))
+            let mut tables = rules.tables().iter().filter(|table| self.applies_to_new_calls(table));
+            tables.any(|table| table.settings.action.is_some_and(|action| action != Action::Deny))
         };
         let own = role.map(|role| &role.rules);
         if own.is_some_and(allows_some) {

@@ -86,12 +86,23 @@ fn a_secret_within_a_value_of_env_is_masked() {
 }
 
 #[test]
-fn a_server_of_the_command_line_keeps_its_rules_even_if_its_table_is_disabled() {
+fn a_server_of_the_command_line_keeps_its_rules_and_settings_even_if_its_table_is_disabled() {
     let source = Source::new(Some("lro.toml".into()), Some(GivenServer::Command("x".into(), Vec::new())));
-    let text = "[upstreams.default]\nenabled = false\ntools.work.action = 'deny'";
+    let text = "[upstreams.default]\nenabled = false\nprefix = 'db_'\ntools.work.action = 'deny'";
     let config = source.resolve(Some(text), Needs::Nothing).unwrap();
+    assert_eq!(&*config.upstreams[0].prefix, "db_");
     assert_eq!(rules_of(&config, "default", "work", "work").action, Action::Deny);
     assert!(config.report.to_string().contains("can't be disabled"));
+}
+
+#[test]
+fn a_disabled_upstream_allows_no_tool() {
+    let config = |enabled: bool| {
+        let other = format!("upstreams.b = {{ command = 'x', enabled = {enabled}, tools.work.action = 'allow' }}");
+        parse(&format!("defaults.action = 'deny'\nupstreams.a.command = 'x'\n{other}")).unwrap()
+    };
+    assert!(config(false).denies_every_tool(None));
+    assert!(!config(true).denies_every_tool(None));
 }
 
 #[test]

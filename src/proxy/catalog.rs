@@ -185,9 +185,7 @@ impl Catalog {
             used.extend(of_roles().flat_map(|rules| rules.tables_for(None, name)).map(|table| Arc::as_ptr(&table)));
         }
         let tables = config.rules.tables().iter().chain(of_roles().flat_map(|rules| rules.tables()));
-        let is_enabled = |name: &str| config.upstreams.iter().any(|upstream| *upstream.name == *name);
-        let idle =
-            tables.filter(|table| !used.contains(&Arc::as_ptr(table)) && table.upstream().is_none_or(is_enabled));
+        let idle = tables.filter(|table| !used.contains(&Arc::as_ptr(table)) && config.applies_to_new_calls(table));
         for (count, (table, pattern)) in idle.filter_map(|table| Some((table, table.pattern()?))).enumerate() {
             let targets = self.tools.values().map(|route| &route.target).filter(|_| count < MOST_SUGGESTIONS);
             let names = targets.filter_map(|target| match table.upstream() {

@@ -50,10 +50,7 @@ pub fn read(table: Field, rules: &mut Vec<Arc<RuleTable>>, reader: &mut ConfigRe
     let protocol = find("protocol").and_then(|field| read_protocol(field, reader));
     let transport = read_transport(table, &find, reader);
     let env_file = find("env_file").and_then(|field| Some((field, reader.path(field)?)));
-    if let Some(enabled) = find("enabled")
-        && reader.flag(enabled) == Some(false)
-    {
-        warn_if_given(enabled, &name, reader);
+    if find("enabled").is_some_and(|field| is_disabled(field, &name, reader)) {
         reader.unset.clear();
         return None;
     }
@@ -80,12 +77,16 @@ pub fn read(table: Field, rules: &mut Vec<Arc<RuleTable>>, reader: &mut ConfigRe
     })
 }
 
-fn warn_if_given(enabled: Field, upstream: &str, reader: &mut ConfigReader) {
-    if upstream == COMMAND_LINE_UPSTREAM && reader.surroundings.given.is_some() {
+/// A server of the command line runs in any case, and must not run without its settings.
+fn is_disabled(enabled: Field, upstream: &str, reader: &mut ConfigReader) -> bool {
+    let is_off = reader.flag(enabled) == Some(false);
+    let is_given = upstream == COMMAND_LINE_UPSTREAM && reader.surroundings.given.is_some();
+    if is_off && is_given {
         let warning =
             Diagnostic::warning("the server given after `--` or `--url` can't be disabled").at(enabled.span());
         reader.diagnostics.push(warning.help(r#"to refuse its calls, set action = "deny""#));
     }
+    is_off && !is_given
 }
 
 fn read_start(field: Option<Field>, instances: Instances, reader: &mut ConfigReader) -> Option<Start> {
