@@ -41,8 +41,8 @@ fn among_noise(line: &str) -> Option<Vec<Result<Message, Malformed>>> {
         let rest = with_finite_numbers(&line[start..]);
         let values = serde_json::Deserializer::from_str(&rest).into_iter::<&RawValue>();
         let messages = values.map_while(|value| Message::read(value.ok()?.get()).ok());
-        let messages: Vec<_> =
-            messages.filter(|message| noise.is_empty() || is_servers_reply(message)).map(Ok).collect();
+        let is_meant = |message: &Message| !message.lacks_version() && (noise.is_empty() || is_servers_reply(message));
+        let messages: Vec<_> = messages.filter(is_meant).map(Ok).collect();
         if !messages.is_empty() {
             return Some(messages);
         }
@@ -52,9 +52,7 @@ fn among_noise(line: &str) -> Option<Vec<Result<Message, Malformed>>> {
 
 fn is_servers_reply(message: &Message) -> bool {
     let Message::Response(reply) = message else { return false };
-    !message.lacks_version()
-        && reply.body().starts_with('{')
-        && !ANSWER_MEMBERS.iter().any(|member| reply.fields().has(member))
+    reply.body().starts_with('{') && !ANSWER_MEMBERS.iter().any(|member| reply.fields().has(member))
 }
 
 /// Writes `null` for each, as JavaScript would have.
@@ -96,6 +94,7 @@ mod tests {
             (format!("Loading {{50%}} {sound} done").into(), vec!["{}"]),
             (format!("\u{feff}{sound}{sound}").into(), vec!["{}", "{}"]),
             (reply(r#"{"a":[NaN,-Infinity,"\"NaN"]}"#).into(), vec![r#"{"a":[null,null,"\"NaN"]}"#]),
+            (r#"{"id":1,"result":{}} (3ms)"#.into(), vec![]),
             (format!("DEBUG sending: {sound}").into(), vec![]),
             (format!(r#"{{"level":"info","payload":{sound}}}"#).into(), vec![]),
             (format!("got {}", reply(r#"{"roots":[]}"#)).into(), vec![]),

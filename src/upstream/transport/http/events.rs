@@ -103,8 +103,8 @@ impl EventReader {
     /// `part` is the piece of a line with which the event passes the limit.
     fn begin_to_skip(&mut self, part: &[u8]) {
         self.line.extend_from_slice(part);
-        let start = if self.event.data.is_empty() { self.line.strip_prefix(b"data:") } else { Some(&*self.event.data) };
-        self.event.oversized_head = Some(start.unwrap_or_default().iter().take(Malformed::WINDOW).copied().collect());
+        let data = self.event.data.iter().chain(self.line.strip_prefix(b"data:").unwrap_or_default());
+        self.event.oversized_head = Some(data.take(Malformed::WINDOW).copied().collect());
         self.keep_only_the_end();
         self.line.shrink_to_fit();
         self.event.data.shrink_to_fit();
@@ -187,14 +187,16 @@ mod tests {
 
     #[test]
     fn an_event_over_the_limit_is_read_past_and_its_ends_are_kept() {
-        let text = format!("data: head{}tail\nid: 7\n\ndata: next\n\n", "x".repeat(9000));
-        for chunk in [1, 100, 10_000] {
+        for (start, chunk) in [("", 1), ("", 100), ("", 10_000), ("data: {\n", 100)] {
+            let text = format!("{start}data: head{}tail\nid: 7\n\ndata: next\n\n", "x".repeat(9000));
             let mut events = reader(text.as_bytes(), chunk, 2000);
             let mut next = || events.next(&mut Arrivals::new().begin(None)).now_or_never().unwrap();
             assert!(next().is_err());
             let skipped = next().unwrap().unwrap();
-            assert!(skipped.oversized_head.unwrap().starts_with(b" head") && skipped.data.ends_with(b"tail"));
-            assert_eq!((skipped.id, skipped.data.len()), (Some("7".into()), Malformed::WINDOW));
+            let head = String::from_utf8(skipped.oversized_head.unwrap()).unwrap();
+            assert!(head.contains("head") && head.starts_with('{') != start.is_empty(), "{head}");
+            assert!(skipped.data.ends_with(b"tail") && skipped.data.len() == Malformed::WINDOW);
+            assert_eq!(skipped.id, Some("7".into()));
             assert_eq!(next().unwrap().unwrap().data, b"next");
         }
     }
