@@ -187,3 +187,11 @@ fn a_detached_call_fails_at_once_if_no_one_can_be_asked_to_sign_in() {
     assert_has(sandbox.run(&["call", "work", "--detach", "--url", &server.url]).failed(), "lro login");
     assert_eq!(sandbox.run(&["tasks", "list"]).ok(), "No tasks.");
 }
+
+#[test]
+fn a_detached_call_that_needs_approval_waits_even_without_a_sign_in() {
+    let server = GuardedServer::start();
+    let sandbox = Sandbox::with_config(&format!("defaults.action = 'approve'\nupstreams.r.url = '{}'", server.url));
+    sandbox.run(&["call", "work", "--detach"]).ok();
+    assert_has(sandbox.run(&["tasks", "list"]).ok(), "approval");
+}

@@ -151,10 +151,11 @@ fn every_verb_prints_from_afar_what_it_prints_at_the_store() {
     let laptop = Laptop::new(&server, "token-of-dev");
     let form = json!({ "type": "object", "properties": { "n": { "type": "integer" } } });
     let id = &host.start("job", json!({ "tag": "1", "log": "said", "ask": "elicitation/create", "form": form }));
-    let failed = &*host.start("job", json!({ "fail": "tool" }));
     let following = laptop.command(&["logs", "-f", id]).stdout(Stdio::piped()).spawn().unwrap();
     let waiting = laptop.command(&["wait", id]).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     sandbox.await_notice("question", id);
+    // Only now: a task keeps a log message only while it is the server's only call.
+    let failed = &*host.start("job", json!({ "fail": "tool" }));
 
     assert_has(laptop.tasks(&["answer", id, "n=x"]).failed(), "the question stays open");
     let mut terminal = Terminal::run(laptop.command(&["answer", &id[..6]]));
