@@ -1,7 +1,7 @@
 //! An MCP client of any era, on stdio or HTTP, that hides nothing of the wire.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, ChildStdin, Command, Stdio};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, OnceLock};
 
@@ -57,6 +57,16 @@ pub fn envelope(reply: &Value) -> Value {
     serde_json::from_str(text(reply)).unwrap_or_else(|_| panic!("no envelope in {reply}"))
 }
 
+/// A process that is killed while it writes leaves the start of a line, which is no message.
+fn whole_lines(output: ChildStdout) -> impl Iterator<Item = String> {
+    let mut reader = BufReader::new(output);
+    std::iter::from_fn(move || {
+        let mut line = String::new();
+        reader.read_line(&mut line).ok()?;
+        line.strip_suffix('\n').map(String::from)
+    })
+}
+
 impl Kind {
     pub const ALL: [Self; 4] = [Self::Polling, Self::CoreTasks, Self::NewPolling, Self::Extension];
 
@@ -98,9 +108,7 @@ impl Host {
         let stdin = process.stdin.take();
         let stdout = process.stdout.take().unwrap();
         let (sender, incoming) = mpsc::channel();
-        std::thread::spawn(move || {
-            BufReader::new(stdout).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
-        });
+        std::thread::spawn(move || whole_lines(stdout).try_for_each(|line| sender.send(line)));
         Self::new(kind, Some(process), Wire::Stdio(stdin), incoming)
     }
 
