@@ -103,13 +103,28 @@ impl Secrets {
         let with_words = args.iter().filter(|arg| arg.contains(parts_words));
         for text in with_words.flat_map(|arg| [arg.clone(), arg.replace(['"', '\''], "")]) {
             let words: Vec<_> = text.split(parts_words).filter(|word| !word.is_empty()).collect();
-            // A connection string's values may have spaces.
-            let fields: Vec<_> = text.split(';').map(str::trim).collect();
             self.add_those_of_words(&words);
-            self.add_those_of_words(&fields);
+            self.add_password_of_connection_string(&text);
             // Only here, since the variable `PWD` is none.
-            let pairs = words.iter().chain(&fields).filter_map(|word| word.split_once('='));
+            let pairs = words.iter().filter_map(|word| word.split_once('='));
             pairs.filter(|(name, _)| name.eq_ignore_ascii_case("pwd")).for_each(|(_, value)| self.add(value));
+        }
+    }
+
+    /// A value there may have spaces, and within quotes or braces a `;`.
+    fn add_password_of_connection_string(&mut self, mut text: &str) {
+        while let Some((before, after)) = text.split_once('=') {
+            let after = after.trim_start();
+            let ended = match after.chars().next() {
+                Some('{') => after[1..].split_once('}'),
+                Some(quote @ ('"' | '\'')) => after[1..].split_once(quote),
+                _ => after.split_once(';'),
+            };
+            let (value, rest) = ended.unwrap_or((after, ""));
+            if before.rsplit(';').next().is_some_and(is_password_setting) {
+                self.add(value);
+            }
+            text = rest;
         }
     }
 
@@ -152,9 +167,12 @@ impl Secrets {
     pub fn add_if_named_so(&mut self, name: &str, value: &str) {
         if names_a_secret(name) && value.len() >= SHORTEST_BY_NAME {
             self.add(value);
-            // As after `Bearer`, and in each cookie. In a connection string, other settings follow the `;`.
-            let most_parts = if name.to_ascii_lowercase().contains("cookie") { usize::MAX } else { 1 };
-            for part in value.split(';').take(most_parts).filter_map(|part| part.trim().split_once([' ', '='])) {
+            if is_password_setting(name) {
+                // What looks like its parts would be a connection string's other settings.
+                return;
+            }
+            // As after `Bearer`, and in each cookie.
+            for part in value.split(';').filter_map(|part| part.trim().split_once([' ', '='])) {
                 self.add(part.1);
             }
         }
@@ -194,6 +212,10 @@ pub(super) fn names_a_secret(name: &str) -> bool {
     let words: Vec<_> = name.split(|character: char| !character.is_ascii_alphanumeric()).collect();
     let is_secret_word = |word: &&str| *word == "pass" || SECRET_WORDS.iter().any(|secret| word.ends_with(secret));
     words.iter().any(is_secret_word) && !words.last().is_some_and(|last| ABOUT_SECRETS.contains(last))
+}
+
+fn is_password_setting(name: &str) -> bool {
+    ["password", "pwd"].iter().any(|word| name.trim().eq_ignore_ascii_case(word))
 }
 
 /// The parts of a URL's path and query that look like keys: long, and of both letters and digits.
@@ -244,16 +266,19 @@ mod tests {
     }
 
     #[test]
-    fn only_the_password_of_a_connection_string_is_masked_but_each_cookie() {
-        for (name, value, expected) in [
-            ("DB", "Password=hidden1;Server=localhost;Encrypt=true", "*** a b phrase localhost true"),
-            ("DB", "Server=localhost; Password=a b phrase;", "hidden1 *** localhost true"),
-            ("DB", "Server=localhost; Pwd=a b phrase;", "hidden1 *** localhost true"),
-            ("Cookie", "a=hidden1; b=true", "*** a b phrase localhost ***"),
+    fn a_variable_gives_its_secrets_and_none_of_its_other_settings() {
+        for (name, value, secret) in [
+            ("DB", "Password=hidden1;Server=localhost;Encrypt=true", "hidden1"),
+            ("DB", "Server=localhost; Password=a b phrase;Encrypt=true", "a b phrase"),
+            ("DB", "Server=localhost; Pwd = a b phrase", "a b phrase"),
+            ("DB", "Server=localhost;Password='ab;hidden1';Encrypt=true", "ab;hidden1"),
+            ("DB", "Pwd={ab;hidden1};Server=localhost", "ab;hidden1"),
+            ("RUN", "export A=1; auth-server --token=hidden1 --host=localhost", "hidden1"),
+            ("CREDENTIALS", "user=alice;pw=hidden1", "hidden1"),
         ] {
             let mut secrets = Secrets::default();
             secrets.add_those_of_variable(name, value);
-            assert_eq!(secrets.mask("hidden1 a b phrase localhost true"), expected, "{value}");
+            assert_eq!(secrets.mask(&format!("{secret} localhost true")), "*** localhost true", "{value}");
         }
     }
 

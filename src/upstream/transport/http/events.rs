@@ -187,14 +187,13 @@ mod tests {
 
     #[test]
     fn an_event_over_the_limit_is_read_past_and_its_ends_are_kept() {
-        for (start, chunk) in [("", 1), ("", 100), ("", 10_000), ("data: {\n", 100)] {
+        for (start, head, chunk) in [("", " head", 1), ("", " head", 10_000), ("data: {\n", "{ head", 100)] {
             let text = format!("{start}data: head{}tail\nid: 7\n\ndata: next\n\n", "x".repeat(9000));
             let mut events = reader(text.as_bytes(), chunk, 2000);
             let mut next = || events.next(&mut Arrivals::new().begin(None)).now_or_never().unwrap();
             assert!(next().is_err());
             let skipped = next().unwrap().unwrap();
-            let head = String::from_utf8(skipped.oversized_head.unwrap()).unwrap();
-            assert!(head.contains("head") && head.starts_with('{') != start.is_empty(), "{head}");
+            assert!(skipped.oversized_head.unwrap().starts_with(head.as_bytes()));
             assert!(skipped.data.ends_with(b"tail") && skipped.data.len() == Malformed::WINDOW);
             assert_eq!(skipped.id, Some("7".into()));
             assert_eq!(next().unwrap().unwrap().data, b"next");
