@@ -4,6 +4,9 @@ use std::ffi::OsString;
 
 use url::Url;
 
+/// The name of the upstream that is given on the command line.
+pub const COMMAND_LINE_UPSTREAM: &str = "default";
+
 /// It is one more upstream, besides those of any file.
 #[derive(Clone, Debug)]
 pub enum GivenServer {

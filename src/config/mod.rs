@@ -41,14 +41,13 @@ pub use choices::{
 };
 pub use diagnostic::{Diagnostic, Report, Severity, nearest};
 pub use file::{is_json, read_as_saved};
-pub use given::{GivenRemote, GivenServer, GivenUrl};
+pub use given::{COMMAND_LINE_UPSTREAM, GivenRemote, GivenServer, GivenUrl};
 pub use hook::{Hook, HookTarget};
 pub use hosts::HostTables;
 pub use last_good::LastGood;
 pub use launch::{Endpoint, Launch, Program, SignInSettings, TransportConfig, is_loopback, web_url};
 pub use model::{
-    COMMAND_LINE_UPSTREAM, Config, ConfigFormat, OidcConfig, RuledTool, ServerConfig, StoreConfig, Token,
-    UpstreamConfig, base_of,
+    Config, ConfigFormat, OidcConfig, RuledTool, ServerConfig, StoreConfig, Token, UpstreamConfig, base_of,
 };
 pub use original::is_original;
 pub use reader::{FOREVER, Needs, is_variable_name};

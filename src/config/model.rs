@@ -18,9 +18,6 @@ use super::rules::{RuleTable, Rules};
 use super::secrets::Secrets;
 use super::shown::shown_text;
 
-/// The name of the upstream that is given on the command line.
-pub const COMMAND_LINE_UPSTREAM: &str = "default";
-
 /// One loaded config. The proxy holds it in an `Arc`, and a reload swaps in a new one, so it has no lock.
 #[derive(Debug, Default)]
 pub struct Config {
@@ -167,7 +164,11 @@ impl Config {
 
     /// A disabled upstream's tables are kept only for the calls that still wait for it.
     pub fn applies_to_new_calls(&self, table: &RuleTable) -> bool {
-        table.upstream().is_none_or(|name| self.upstreams.iter().any(|upstream| *upstream.name == *name))
+        table.upstream().is_none_or(|name| self.has_upstream(name))
+    }
+
+    pub(super) fn has_upstream(&self, name: &str) -> bool {
+        self.upstreams.iter().any(|upstream| *upstream.name == *name)
     }
 
     /// Whether no tool could be called, whatever the upstreams list.

@@ -12,7 +12,7 @@ use toml::de::DeValue;
 use super::choices::Choice;
 use super::diagnostic::{Diagnostic, nearest};
 use super::field::Field;
-use super::given::GivenServer;
+use super::given::{COMMAND_LINE_UPSTREAM, GivenServer};
 use super::key::Key;
 use super::secrets::Secrets;
 
@@ -57,6 +57,11 @@ pub struct Surroundings<'a> {
 }
 
 impl Surroundings<'_> {
+    /// Whether this upstream is the server that the command line gives.
+    pub fn is_given(&self, upstream: &str) -> bool {
+        upstream == COMMAND_LINE_UPSTREAM && self.given.is_some()
+    }
+
     /// A path of the config, which is relative to the file.
     pub fn rebase(&self, path: &str) -> PathBuf {
         let folder = self.file.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));

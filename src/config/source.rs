@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::diagnostic::{Report, Severity};
 use super::file::{is_json, read_text};
-use super::given::GivenServer;
+use super::given::{COMMAND_LINE_UPSTREAM, GivenServer};
 use super::hosts::HostSettings;
 use super::last_good::LastGood;
-use super::model::{COMMAND_LINE_UPSTREAM, Config, StoreConfig};
+use super::model::{Config, StoreConfig};
 use super::reader::{ConfigReader, Needs, Surroundings, Variables};
 use super::{keys, original, shown, tables};
 
@@ -136,7 +136,7 @@ impl Source {
     }
 
     fn add_given(&self, config: &mut Config, reader: &mut ConfigReader) {
-        let in_file = config.upstreams.iter().any(|other| &*other.name == COMMAND_LINE_UPSTREAM);
+        let in_file = config.has_upstream(COMMAND_LINE_UPSTREAM);
         if !in_file && let Some(given) = &self.given {
             config.upstreams.push(tables::read_given(given, reader));
         }

@@ -7,9 +7,8 @@ use url::Url;
 
 use super::oauth;
 use crate::config::field::Field;
-use crate::config::given::{GivenRemote, GivenUrl};
+use crate::config::given::{COMMAND_LINE_UPSTREAM, GivenRemote, GivenUrl};
 use crate::config::launch::{Endpoint, web_url};
-use crate::config::model::COMMAND_LINE_UPSTREAM;
 use crate::config::reader::{ConfigReader, Secrecy};
 use crate::config::secrets::{Secrets, keys_in_url};
 

@@ -6,7 +6,6 @@ use crate::config::choices::GrantType;
 use crate::config::field::Field;
 use crate::config::keys;
 use crate::config::launch::SignInSettings;
-use crate::config::model::COMMAND_LINE_UPSTREAM;
 use crate::config::reader::{ConfigReader, Secrecy};
 use crate::config::secrets::{Secrets, keys_in_url};
 use crate::protocol::shell_command;
@@ -45,7 +44,7 @@ pub fn name(settings: SignInSettings, upstream: &str, url: &Url, reader: &Config
     secrets.add_those_of_url(url.as_str());
     keys_in_url(url.as_str()).for_each(|key| secrets.add(key));
     let shown_url = secrets.mask(url.as_str());
-    let is_given = upstream == COMMAND_LINE_UPSTREAM && reader.surroundings.given.is_some();
+    let is_given = reader.surroundings.is_given(upstream);
     let file = reader.surroundings.file.as_ref().map(|file| file.to_string_lossy());
     let mut words = vec!["lro", "login"];
     words.extend(file.iter().flat_map(|file| ["-c", file]));

@@ -12,10 +12,10 @@ use crate::config::choices::{Instances, Start};
 use crate::config::diagnostic::{Diagnostic, Severity};
 use crate::config::env_file;
 use crate::config::field::Field;
-use crate::config::given::GivenServer;
+use crate::config::given::{COMMAND_LINE_UPSTREAM, GivenServer};
 use crate::config::keys;
 use crate::config::launch::{Launch, Program, TransportConfig};
-use crate::config::model::{COMMAND_LINE_UPSTREAM, UpstreamConfig};
+use crate::config::model::UpstreamConfig;
 use crate::config::reader::{ConfigReader, Secrecy, expand_home};
 use crate::config::rule_types::DURATION_OR_NONE;
 use crate::config::rules::{RuleScope, RuleTable};
@@ -80,7 +80,7 @@ pub fn read(table: Field, rules: &mut Vec<Arc<RuleTable>>, reader: &mut ConfigRe
 /// A server of the command line runs in any case, and must not run without its settings.
 fn is_disabled(enabled: Field, upstream: &str, reader: &mut ConfigReader) -> bool {
     let is_off = reader.flag(enabled) == Some(false);
-    let is_given = upstream == COMMAND_LINE_UPSTREAM && reader.surroundings.given.is_some();
+    let is_given = reader.surroundings.is_given(upstream);
     if is_off && is_given {
         let warning =
             Diagnostic::warning("the server given after `--` or `--url` can't be disabled").at(enabled.span());
