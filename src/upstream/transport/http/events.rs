@@ -187,7 +187,9 @@ mod tests {
 
     #[test]
     fn an_event_over_the_limit_is_read_past_and_its_ends_are_kept() {
-        for (start, head, chunk) in [("", " head", 1), ("", " head", 10_000), ("data: {\n", "{ head", 100)] {
+        for (start, head, chunk) in
+            [("", " head", 1), ("", " head", 100), ("", " head", 10_000), ("data: {\n", "{ head", 100)]
+        {
             let text = format!("{start}data: head{}tail\nid: 7\n\ndata: next\n\n", "x".repeat(9000));
             let mut events = reader(text.as_bytes(), chunk, 2000);
             let mut next = || events.next(&mut Arrivals::new().begin(None)).now_or_never().unwrap();
